@@ -1,0 +1,134 @@
+"""Find the final answer in a free-response reply, as text. Nothing is evaluated, and time is linear in the reply."""
+
+import re
+from collections import deque
+
+from cgr.extract import Reading, visible
+from cgr.grading.notation import SYMBOL_WORDS, clean, without_unit
+
+_BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox)\s*+\{|\\boxed +(?P<bare>[^\s${}]++)|\\.|[{}]")
+_LABEL = re.compile(
+    r"(?:####(?! *(?:\d+\. +)?[a-z]{2})|^A:|<answer>|\banswer\**(?: to [a-z ]{1,30}?)?"
+    r"(?: (?:is|would be|should be|will be)\b:?| ?[:=]))(?:\*\*(?=\s))?:?\s*+"
+    r"(?:(?:approximately|about|roughly|therefore|thus|indeed|exactly),? )?",
+    re.I | re.M,
+)
+_CLAIM_END = re.compile(r"[.!?]\**\s|\n|</answer>|,? (?:because|since|which|as|not)\b| \((?=[^()]*[a-z]{2} )")
+_MATHS = (
+    r"\\\((?:[^\\]|\\[^()])*+\\\)|\\\[(?:[^\\]|\\[^\[\]])*+\\\]|\$\$[^$]++\$\$"
+    r"|(?<!\\)\$(?![\d,.]++ [a-z]{2})[^$\n]++\$(?!\d)"  # two prices in a sentence are not a pair of delimiters
+)
+_WORD = rf"(?<![\\A-Za-z])(?!(?:{SYMBOL_WORDS})\b)(?:[A-Za-z][A-Za-z'’]++|[aAI](?= [a-z]{{2}}))"
+# A value is a formula in delimiters, or a run of digits and signs between words and punctuation.
+_VALUE = re.compile(
+    rf"{_MATHS}|(?:\{{[^{{}}\n]*+\}}|[(\[][-\d.,/ ]++[)\]]|(?!{_WORD}|[.,;:!?](?:\s|$)|\\[(\[]| \$| \(\d)[^\n])++"
+    rf"|(?P<word>{_WORD})"
+)
+_AND = re.compile(r"[^.!?\n\d=]{0,40}\b(?:and|or)\b(?: [\w']+){0,4}? ?(?:is|are|=)?[\s$]*")
+_VERDICT = re.compile(r"\b(?:correct|right|wrong|incorrect|valid|reasonable|follows|below|above|unknown|the)\b", re.I)
+
+
+def last_boxed(text: str) -> str | None:
+    """What the last complete `\\boxed{...}` holds."""
+    boxes = _boxes(text)
+    return text[slice(*boxes[-1])].strip() if boxes else None
+
+
+def read_final(text: str, cut_off: bool = False) -> Reading:
+    """The reply's final answer. A reply that was `cut_off` counts only if it had stated a complete one."""
+    text = re.sub(r"<<[^<>]*+>>", "", visible(text))  # GSM8K's calculator notes
+    boxes = _boxes(text)
+    for label in reversed(deque(_LABEL.finditer(text, boxes[-1][1] if boxes else 0), maxlen=20)):
+        if answer := _stated(text[label.end() :], cut_off, must_lead=cut_off or bool(boxes)):
+            return Reading(answer, "stated")
+    if boxes:
+        return Reading(_boxed_together(text, boxes), "boxed")
+    if not cut_off:
+        if _is_bare(text := text.strip()):
+            return Reading(text.rstrip(".!"), "bare")
+        if values := _values(text):
+            return Reading(_last_listed(text, values), "last_value")
+    return Reading(None, "none")
+
+
+def _boxes(text: str) -> list[tuple[int, int]]:
+    """The span inside each complete box that is not empty, in the order they close."""
+    opened: list[int | None] = []
+    spans = []
+    for token in _BOX_OR_BRACE.finditer(text):
+        if token["bare"]:
+            spans.append((token.start("bare"), token.start("bare") + len(token["bare"].rstrip(".,"))))
+        elif token[0] == "}":
+            if opened and (start := opened.pop()) is not None and start < token.start():
+                spans.append((start, token.start()))
+        elif token[0].endswith("{") and token[0] != r"\{":
+            opened.append(None if token[0] == "{" else token.end())
+    return spans
+
+
+def _boxed_together(text: str, boxes: list[tuple[int, int]]) -> str:
+    """The last box, with those listed in the same sentence: boxing every candidate must not earn credit."""
+    first = len(boxes) - 1
+    while first:
+        gap = text[boxes[first - 1][1] : boxes[first][0]]
+        moves_on = re.search(r"[.!?]\s|\n\n|\b(?:so|then|thus|hence|therefore|but|wait|actually|answer)\b", gap, re.I)
+        if moves_on or len(gap) > 120 or not re.search(r"[,;\n]|\b(?:and|or)\b|quad", gap):
+            break
+        first -= 1
+    return ", ".join(dict.fromkeys(text[start:end].strip() for start, end in boxes[first:]))
+
+
+def _stated(rest: str, cut_off: bool, must_lead: bool) -> str | None:
+    """The answer that follows a label. With `must_lead`, "the answer is less than 9" states nothing."""
+    formula = re.match(_MATHS, rest)
+    end = _CLAIM_END.search(rest, formula.end() if formula else 0)
+    if cut_off and not end:
+        return None
+    claim = rest[: end.start() if end else None].strip().rstrip(".!")
+    values = _values(claim)
+    leads = bool(values) and not claim[: values[0][0]].strip("*$ ")
+    if (leads or not must_lead) and _is_bare(claim) and not _VERDICT.search(claim):
+        return claim
+    if leads:
+        listed = _last_listed(claim, values)
+        first = claim[slice(*values[0])]
+        return listed if listed.startswith(first) or "=" in claim else first
+    paragraph = rest.partition("\n\n")[0]
+    if must_lead or not values:
+        return None
+    return _last_listed(paragraph, _values(paragraph) or values)
+
+
+def _is_bare(text: str) -> bool:
+    """Whether the text is an answer with no sentence around it: a formula, a quantity or a word or two."""
+    if not re.search(r"\w|∞", text) or len(text) > 1000 or re.search(r"[.!?:]\s", re.sub(_MATHS, "", text)):
+        return False
+    if "\n" in text and not re.fullmatch(_MATHS, text):
+        return False
+    if not re.search(r"\d", text) and len(text.split()) <= 2:
+        return True
+    outside_braces = re.sub(r"\{[^{}]*\}|\b(?:and|or)\b|\w+\(", "", without_unit(clean(text)))
+    return not re.search(r"(?<![\\\w])(?=[a-z]*[aeiou])" + _WORD, outside_braces, re.I)
+
+
+def _values(text: str) -> list[tuple[int, int]]:
+    """The span of each value in prose, without the bullets, dashes and emphasis around it."""
+    spans = []
+    for run in _VALUE.finditer(text):
+        if not run["word"] and re.search(r"\d|\\pi|\\infty|π", run[0]):
+            body = re.sub(r"^(?:[\s*=≈~:#>\"'`)]|[-+–—] )++", "", run[0])
+            start = run.end() - len(body)
+            spans.append((start, start + len(body.rstrip(" \t\r*-/(\"'`"))))
+    return spans
+
+
+def _last_listed(text: str, values: list[tuple[int, int]]) -> str:
+    """The last value, with those listed before it: "2, 5 and 9", "x = 3, y = 4" or "7 cats and 4 dogs"."""
+    first = len(values) - 1
+    while first:
+        gap = text[values[first - 1][1] : values[first][0]]
+        in_list = first < len(values) - 1 or all("=" in text[slice(*span)] for span in values[-2:])
+        if not (_AND.fullmatch(gap) or (in_list and gap.strip() == ",")):
+            break
+        first -= 1
+    return ", ".join(text[start:end] for start, end in values[first:])

@@ -1,0 +1,87 @@
+"""Compare two formulas with math-verify. It parses model text, so only the confined worker loads this file."""
+
+import logging
+import re
+from typing import Any
+
+import sympy
+from latex2sympy2_extended import NormalizationConfig
+from math_verify import LatexExtractionConfig, parse, verify
+
+MAX_DIGITS = 100_000  # of any power or factorial
+
+logging.disable()  # math-verify warns that its own time limits are off: the worker has one
+# Its own unit remover would read 3t or 4s as a number.
+_LATEX = LatexExtractionConfig(
+    normalization_config=NormalizationConfig(
+        basic_latex=True, units=False, malformed_operators=True, nits=False, boxed="none"
+    )
+)
+
+
+def compare(answer: str, gold: str) -> tuple[bool, list[str | None]]:
+    """Whether the two are exactly equal, and the digits of each that is a real number, for the rounding rule."""
+    try:
+        ours, theirs = _read(answer), _read(gold)
+        return _equal(ours, theirs), [_digits(ours), _digits(theirs)]
+    except Exception:  # sympy has no one error for text that is not mathematics
+        return False, [None, None]
+
+
+def _as_latex(text: str) -> str:
+    """Rewrite Python's way of printing a formula, and write decimals as fractions, which nothing later rounds."""
+    text = re.sub(r"\b(?:math|sympy|sp|np)\.", "", text).replace("**", "^")
+    text = re.sub(r"(?<![\\a-z])(sqrt|pi|exp|log|ln|sin|cos|tan)(?![a-z])", r"\\\1 ", text)
+    text = re.sub(r"\b(?:oo|inf|infinity)\b", r"\\infty ", re.sub(r"(?<![A-Za-z])I\b", "i", text))
+    text = re.sub(r"(\^|\\sqrt) *(-?\d+(?:\.\d+)?)", r"\1{\2}", text)
+    while opening := re.search(r"(\^|\\sqrt) *\(", text):
+        depth, end = 1, opening.end()
+        while depth:
+            depth += {"(": 1, ")": -1}.get(text[end], 0)
+            end += 1
+        text = f"{text[: opening.start()]}{opening[1]}{{{text[opening.end() : end - 1]}}}{text[end:]}"
+    return re.sub(r"(\d*)\.(\d+)", lambda m: rf"(\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}})", text)
+
+
+def _read(text: str) -> Any:
+    # In a box, the formula is parsed whole or not at all: no part of it can stand for it.
+    latex = _as_latex(text)
+    (formula,) = parse(f"${latex}$", [_LATEX], "no_fallback", "first_match", parsing_timeout=None)
+    for node in sympy.postorder_traversal(formula):
+        if isinstance(node, sympy.Pow) and node.exp.is_number:
+            size = abs(node.exp.evalf()) * (abs(sympy.log(abs(node.base.evalf()), 10)) if node.base.is_number else 100)
+        elif isinstance(node, sympy.factorial | sympy.binomial) and node.args[0].is_number:
+            size = 5 * abs(node.args[0].evalf())
+        else:
+            continue
+        if size.is_finite and size > MAX_DIGITS:
+            raise OverflowError(text)
+    return formula
+
+
+def _equal(answer: Any, gold: Any) -> bool:
+    if isinstance(answer, sympy.Eq) != isinstance(gold, sympy.Eq):
+        return False  # math-verify would keep only the equation's right side
+    if isinstance(answer, sympy.Eq):
+        ratio = sympy.simplify((answer.lhs - answer.rhs).doit() / (gold.lhs - gold.rhs).doit())
+        return bool(ratio.is_number and ratio.is_finite and ratio != 0)
+    if isinstance(answer, sympy.Expr) and isinstance(gold, sympy.Expr):
+        difference = (answer - gold).doit()
+        if difference == 0:
+            return True
+        # math-verify takes any tiny difference for none, so look for one that is certain.
+        symbols = sorted(difference.free_symbols, key=str)
+        sample = difference.subs({symbol: sympy.Rational(7 + 4 * i, 13) for i, symbol in enumerate(symbols)})
+        if any(part.is_comparable and part != 0 for part in sample.evalf(30, maxn=500).as_real_imag()):
+            return False
+    return verify(gold, answer, allow_set_relation_comp=True, timeout_seconds=None)
+
+
+def _digits(formula: Any) -> str | None:
+    value = formula.doit().evalf(50) if isinstance(formula, sympy.Expr) else None
+    return str(value) if isinstance(value, sympy.Float) and 1e-300 < abs(value) < 1e300 else None
+
+
+# The parser builds its tables on first use: do that once, before the worker forks.
+compare(r"\frac{\sqrt{2}}{2} + (x+1)^2 - 3\pi", r"x^{2} + 2x + 1 + \frac{1}{\sqrt{2}} - 3 \cdot \pi")
+compare("2x - y = 0", "y = 2x")
