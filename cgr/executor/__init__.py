@@ -1,0 +1,144 @@
+"""Run model-written code, never unconfined.
+
+The native executor forks real CPython, and the Linux kernel confines the child. The portable one runs a subset of
+Python in pydantic-monty, an interpreter with no access to the system.
+
+Protected: a program reads only the standard library, numpy, sympy and mpmath (no data, `cgr`, /proc, key or other
+program's state), changes no file, opens no socket, starts or signals no process, keeps to its limits of time, memory,
+output and solver calls, and dies with the run.
+
+Not protected: a native program can learn whether a path exists and its size and dates, and read the clock. Memory is
+limited per program, not in sum. Faults in the kernel or in monty, and timing side channels, are out of reach.
+"""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+from cgr.errors import CgrError
+
+from .contract import Ask, Cell, Execution, Extract, Helpers, Limits, Stopped, T, choose_executor, despite_losses, judge
+from .native import Native, Worker
+from .session import Cells
+
+if TYPE_CHECKING:
+    from .portable import Portable
+
+__all__ = [
+    "MODULES",
+    "Cell",
+    "Execution",
+    "Executor",
+    "Limits",
+    "Session",
+    "Worker",
+    "choose_executor",
+    "open_executor",
+]
+
+MODULES = {
+    "native": "the standard library, numpy and sympy",
+    "portable": "only collections, itertools, json, math, random and re",
+}
+
+
+class Executor:
+    """Runs scaffolds and sessions, any number at once, on one event loop. Processes start when first needed."""
+
+    def __init__(self, name: str) -> None:
+        self.name = choose_executor(name)
+        self.engine: Native | Portable
+        if self.name == "native":
+            self.engine = Native()
+        else:
+            from . import portable
+
+            self.engine = portable.Portable()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.engine.close()
+
+    async def run(
+        self,
+        program: str,
+        question: str,
+        options: dict[str, str],
+        ask: Ask,
+        extract: Extract,
+        limits: Limits,
+        seed: int,
+        restart: Callable[[], None] | None = None,
+    ) -> Execution:
+        """Run one scaffold. What `ask` raises kills it and passes through.
+
+        If its process is lost, `restart` is called and it runs again from the first prompt.
+        """
+
+        async def attempt() -> Execution:
+            values = await self.engine.solve(program, question, options, Helpers(ask, extract, limits), seed)
+            return judge(values, options)
+
+        try:
+            return await despite_losses(attempt, restart)
+        except Stopped as stop:
+            return Execution(stop.outcome, error=str(stop))
+
+    def session(self, limits: Limits, seed: int) -> Cells:
+        return Cells(lambda: self.engine.kernel(limits, seed))
+
+
+def open_executor(name: str = "auto") -> Executor:
+    """For `async with`: "native", "portable", or "auto" for the first where the kernel allows it."""
+    return Executor(name)
+
+
+@cache
+def background(name: str, pid: int) -> tuple[asyncio.AbstractEventLoop, Executor]:
+    """The loop and executor that all of a process's Sessions share, so that only the first waits for imports."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="cgr-session", daemon=True).start()
+    return loop, Executor(name)
+
+
+class Session:
+    """Runs cells in the sandbox and keeps their variables. `timeout` is in CPU seconds per cell.
+
+    >>> with Session() as session:
+    ...     session.execute("x = 6")
+    ...     session.execute("x * 7")
+    ''
+    '42'
+    """
+
+    def __init__(self, timeout: float = 10, memory_mb: int = 2048, executor: str = "auto") -> None:
+        self._loop, shared = background(choose_executor(executor), os.getpid())
+        self._cells: Cells | None = shared.session(Limits(timeout, memory_mb), seed=0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        cells, self._cells = self._cells, None
+        if cells:
+            self._wait(cells.close())
+
+    def execute(self, code: str) -> str:
+        """What the cell printed, then its last expression or its error."""
+        if self._cells is None:
+            raise CgrError("This Session is closed: call execute inside its `with` block.")
+        if not isinstance(code, str):
+            raise CgrError(f"execute takes the cell's code as text, not {type(code).__name__}.")
+        return self._wait(self._cells.execute(code)).output
+
+    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
+        future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after an interrupt, this stops the cell

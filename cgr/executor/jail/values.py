@@ -1,0 +1,86 @@
+"""Python values as text: what a scaffold returned, and a cell's last expression as Jupyter shows it."""
+
+import io
+import numbers
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+MAX_PRINTED = 1_000_000  # characters that a scaffold may print
+MAX_SHOWN = 20_000  # characters of a cell's output that are kept
+MAX_ERROR = 500
+WIDTH, MAX_ENTRIES = 79, 1000
+BRACKETS = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
+
+
+class Printed(io.StringIO):
+    """Standard output, which calls `overflow` in place of growing past `room` characters."""
+
+    def __init__(self, room: int, overflow: Callable[[], None] = lambda: None) -> None:
+        super().__init__()
+        self.room, self.overflow = room, overflow
+
+    def write(self, text: str) -> int:
+        if self.room > 0:
+            super().write(text[: self.room])
+        self.room -= len(text)
+        if self.room < 0:
+            self.overflow()
+        return len(text)
+
+    def shown(self, ending: str = "") -> str:
+        parts = [self.getvalue().removesuffix("\n"), "[output cut]" * (self.room < 0), ending]
+        return "\n".join(filter(None, parts))
+
+
+def describe(returned: object) -> list[tuple[str, str]]:
+    """The kind and text of each of a scaffold's three values; nothing if it did not return three."""
+    if not isinstance(returned, tuple | list) or len(returned) != 3:
+        return []
+    return [(kind := kind_of(value), "" if kind == "other" else str(value)) for value in returned]
+
+
+def kind_of(value: object) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, numbers.Integral):
+        return "other" if isinstance(value, bool) else "integer"
+    return "number" if isinstance(value, numbers.Number) or getattr(value, "is_number", False) is True else "other"
+
+
+def pretty(value: Any, indent: int = 0, taken: int = 0, within: tuple[int, ...] = (), width: float = WIDTH) -> str:
+    """Sets are sorted, and a container too wide for the line gets one entry a line.
+
+    `taken` counts the line's other characters beyond `indent`, and `within` holds the enclosing containers.
+    """
+    if isinstance(value, type):
+        return f"{value.__module__}.{value.__qualname__}".removeprefix("builtins.")
+    if type(value) not in BRACKETS or not value:
+        return repr(value).replace("\n", "\n" + " " * indent)
+    opening, closing = BRACKETS[type(value)]
+    if id(value) in within:
+        return f"{opening}...{closing}"
+    if isinstance(value, tuple) and len(value) == 1:
+        closing = ",)"
+    entries = value
+    if isinstance(value, set):
+        entries = sorted(value, key=str)
+        with suppress(Exception):  # not everything has an order
+            entries = sorted(value)
+
+    def layout(separator: str, width: float) -> str:
+        parts = []
+        for position, entry in enumerate(islice(entries, MAX_ENTRIES), 1):
+            key = f"{entry!r}: " if isinstance(value, dict) else ""
+            after = len(closing) + taken if position == len(value) else 1
+            parts.append(key + pretty(value[entry] if key else entry, indent + 1, len(key) + after, path, width))
+        return opening + separator.join(parts + ["..."] * (len(value) > MAX_ENTRIES)) + closing
+
+    path = (*within, id(value))
+    flat = layout(", ", float("inf"))
+    if width > WIDTH or ("\n" not in flat and indent + taken + len(flat) <= width):
+        return flat
+    return layout(",\n" + " " * (indent + 1), width)
