@@ -55,13 +55,17 @@ class Grader:
         if max(len(answer), len(gold)) > MAX_LENGTH:
             same = answer.strip() == gold.strip()
             return Grade(same, same, False)
-        answer, gold = clean(last_boxed(answer) or answer), clean(last_boxed(gold) or gold)
+        answer, gold = last_boxed(answer) or answer, clean(last_boxed(gold) or gold)
+        single = len(_listed(gold)[1]) == 1
+        if not single and re.fullmatch(r"[-\d,]+", answer):  # against a list, 120,360 is two numbers
+            answer = answer.replace(",", ", ")
+        answer = clean(answer)
         try:
             match = await self._match(answer, gold)
         except _CannotConfine:
             return None
-        single = len(_listed(gold)[1]) == 1 and not _RANGE.search(gold)
-        return Grade(match > WRONG, match == EXACT, match == WRONG and single and len(_listed(answer)[1]) > 1)
+        several = single and not _RANGE.search(gold) and len(_listed(answer)[1]) > 1
+        return Grade(match > WRONG, match == EXACT, match == WRONG and several)
 
     async def _match(self, answer: str, gold: str, depth: int = 0) -> int:
         if not answer or depth > MAX_DEPTH:
@@ -196,8 +200,10 @@ def canonical(answer: str) -> str:
     if len(answer) > MAX_LENGTH:
         return answer.strip()
     brackets, members = _listed(clean(last_boxed(answer) or answer))
-    keys = ", ".join(map(_key, members))
-    return brackets[:1] + keys + brackets[1:] if len(members) > 1 else keys
+    if len(members) == 1:
+        return _key(members[0])
+    keys = (f"{name}={_key(member)}" if (name := _named(member)[0]) else _key(member) for member in members)
+    return brackets[:1] + ", ".join(keys) + brackets[1:]
 
 
 @cache

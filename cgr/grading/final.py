@@ -6,6 +6,7 @@ from collections import deque
 from cgr.extract import Reading, visible
 from cgr.grading.notation import SYMBOL_WORDS, clean, without_unit
 
+_NEXT_QUESTION = re.compile(r"\n[ #*]{0,6}(?:Question|Q|Problem) ?\d{0,3}\**:")
 _BOX_OR_BRACE = re.compile(r"\\(?:boxed|fbox)\s*+\{|\\boxed +(?P<bare>[^\s${}]++)|\\.|[{}]")
 _LABEL = re.compile(
     r"(?:####(?! *(?:\d+\. +)?[a-z]{2})|^A:|<answer>|\banswer\**(?: to [a-z ]{1,30}?)?"
@@ -24,7 +25,7 @@ _VALUE = re.compile(
     rf"{_MATHS}|(?:\{{[^{{}}\n]*+\}}|[(\[][-\d.,/ ]++[)\]]|(?!{_WORD}|[.,;:!?](?:\s|$)|\\[(\[]| \$| \(\d)[^\n])++"
     rf"|(?P<word>{_WORD})"
 )
-_AND = re.compile(r"[^.!?\n\d=]{0,40}\b(?:and|or)\b(?: [\w']+){0,4}? ?(?:is|are|=)?[\s$]*")
+_AND = re.compile(r"[^.!?\n\d=]{0,40}\b(?:and|or) (?!.*\b(?:so|total|sum|then|thus)\b)(?:[\w' ]{0,30}\b(\w+ ))?[*$]*")
 _VERDICT = re.compile(r"\b(?:correct|right|wrong|incorrect|valid|reasonable|follows|below|above|unknown|the)\b", re.I)
 
 
@@ -37,17 +38,21 @@ def last_boxed(text: str) -> str | None:
 def read_final(text: str, cut_off: bool = False) -> Reading:
     """The reply's final answer. A reply that was `cut_off` counts only if it had stated a complete one."""
     text = re.sub(r"<<[^<>]*+>>", "", visible(text))  # GSM8K's calculator notes
+    if question := _NEXT_QUESTION.search(text):  # after worked examples, a model may go on to invent another
+        before = text[: question.start()]
+        if _LABEL.search(before) or _boxes(before):
+            text, cut_off = before, False
     boxes = _boxes(text)
     for label in reversed(deque(_LABEL.finditer(text, boxes[-1][1] if boxes else 0), maxlen=20)):
-        if answer := _stated(text[label.end() :], cut_off, must_lead=cut_off or bool(boxes)):
+        if answer := _stated(label[0], text[label.end() :], cut_off, must_lead=cut_off or bool(boxes)):
             return Reading(answer, "stated")
     if boxes:
         return Reading(_boxed_together(text, boxes), "boxed")
     if not cut_off:
         if _is_bare(text := text.strip()):
             return Reading(text.rstrip(".!"), "bare")
-        if values := _values(text):
-            return Reading(_last_listed(text, values), "last_value")
+        if answer := _last_value(text):
+            return Reading(answer, "last_value")
     return Reading(None, "none")
 
 
@@ -78,7 +83,7 @@ def _boxed_together(text: str, boxes: list[tuple[int, int]]) -> str:
     return ", ".join(dict.fromkeys(text[start:end].strip() for start, end in boxes[first:]))
 
 
-def _stated(rest: str, cut_off: bool, must_lead: bool) -> str | None:
+def _stated(label: str, rest: str, cut_off: bool, must_lead: bool) -> str | None:
     """The answer that follows a label. With `must_lead`, "the answer is less than 9" states nothing."""
     formula = re.match(_MATHS, rest)
     end = _CLAIM_END.search(rest, formula.end() if formula else 0)
@@ -90,13 +95,14 @@ def _stated(rest: str, cut_off: bool, must_lead: bool) -> str | None:
     if (leads or not must_lead) and _is_bare(claim) and not _VERDICT.search(claim):
         return claim
     if leads:
-        listed = _last_listed(claim, values)
-        first = claim[slice(*values[0])]
-        return listed if listed.startswith(first) or "=" in claim else first
-    paragraph = rest.partition("\n\n")[0]
+        first, listed = claim[slice(*values[0])], _last_listed(claim, values)
+        if listed.startswith(first):
+            return listed
+        if " is" in label and "=" not in claim:
+            return first
     if must_lead or not values:
         return None
-    return _last_listed(paragraph, _values(paragraph) or values)
+    return _last_value(rest.partition("\n\n")[0])  # the label opens the working, as in "Answer: 3 boxes hold 4 each."
 
 
 def _is_bare(text: str) -> bool:
@@ -115,11 +121,21 @@ def _values(text: str) -> list[tuple[int, int]]:
     """The span of each value in prose, without the bullets, dashes and emphasis around it."""
     spans = []
     for run in _VALUE.finditer(text):
-        if not run["word"] and re.search(r"\d|\\pi|\\infty|π", run[0]):
+        denied = text.endswith(("not", "n't"), 0, run.start())
+        if not run["word"] and not denied and re.search(r"\d|\\pi|\\infty|π", run[0]):
             body = re.sub(r"^(?:[\s*=≈~:#>\"'`)]|[-+–—] )++", "", run[0])
             start = run.end() - len(body)
             spans.append((start, start + len(body.rstrip(" \t\r*-/(\"'`"))))
     return spans
+
+
+def _last_value(text: str) -> str | None:
+    """The value in bold on the last line, else the last one outside an aside in parentheses."""
+    bold = re.findall(r"\*\*(?<![\w)]\*\*)(?!Step)([^*]++)\*\*(?!\w)", text.rstrip().rpartition("\n")[2])
+    for place in (" and ".join(bold), re.sub(r" \((?=[^()]*[a-z]{2} )[^()]*+\)", "", text), text):
+        if values := _values(place):
+            return _last_listed(place, values)
+    return None
 
 
 def _last_listed(text: str, values: list[tuple[int, int]]) -> str:
@@ -128,7 +144,10 @@ def _last_listed(text: str, values: list[tuple[int, int]]) -> str:
     while first:
         gap = text[values[first - 1][1] : values[first][0]]
         in_list = first < len(values) - 1 or all("=" in text[slice(*span)] for span in values[-2:])
-        if not (_AND.fullmatch(gap) or (in_list and gap.strip() == ",")):
+        joined = _AND.fullmatch(gap)
+        # Two clauses are a list only if they are alike: "one is 5 and the other is 3".
+        alike = joined and text.endswith(joined[1] or "", 0, values[first - 1][0])
+        if not (alike or (in_list and gap.strip() == ",")):
             break
         first -= 1
     return ", ".join(text[start:end] for start, end in values[first:])

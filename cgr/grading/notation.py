@@ -32,7 +32,7 @@ _GLYPHS = str.maketrans(
     | {"±": r"\pm ", "≤": r"\le ", "≥": r"\ge ", "∪": r"\cup ", "½": " 1/2", "¼": " 1/4", "¾": " 3/4"}
 )
 _SHORT_UNIT = r"(?:[ckm]m|[km]g|ml|mL|ft|lbs?|oz|mph|hrs?|min|sq|yd|st|nd|rd|th)"
-_UNIT_WORD = rf"(?!(?:{SYMBOL_WORDS}|or|and|not|[ap]m)\b)(?:{_SHORT_UNIT}|(?=[a-z]*[aeiou])[a-z]{{2,}}+|sqft)"
+_UNIT_WORD = rf"(?!(?:{SYMBOL_WORDS}|or|and|not|[ap]m)\b)(?:{_SHORT_UNIT}|in|of|[a-z]{{3,}}+)"
 _UNIT = re.compile(
     rf"(?<=[\d}})%a-z])(?:(?<=\d){_SHORT_UNIT}| ?/ ?[a-z]{{3,}}| {_UNIT_WORD}|(?<=\d) [mgshl])\b"
     rf"(?: ?\^ ?\{{?[23]\}}?|[ ./-]++(?!(?:or|and|not)\b)[a-z]++)*+$",
