@@ -4,6 +4,7 @@ Every pattern either starts at a keyword or looks at a bounded stretch of text, 
 """
 
 import re
+from collections import deque
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,12 +19,14 @@ class Reading(NamedTuple):
     rule: str
 
 
+_MAX_CUES = 1000  # More than a 2,000-token loop can hold. Earlier ones are not read.
 _THINK_TAG = re.compile(r"<(/?)(?:think|thinking|thought|reasoning)>|\[(/?)THINK\]", re.I)
 _NEXT_QUESTION = re.compile(r"\n[ #*]{0,6}(?:(?:Next |New )?Question|Q|Problem) ?\d{0,3}\**:")
+_ANSWER_LINES = re.compile(r"\n(?:(?:Answer: |(?:Answer: )?The answer is )\(?[A-Z]\)?\.? *(?:\n+|$)){3,}")
 
 # A label is an option id in any decoration: (B), **B**, $\text{B}$, <b>B</b>, "B", option B.
 _OPEN = r"(?:</?[a-z]{2,9}>|<b>(?=.{1,3}</)|\\[a-z]{2,9} ?\{|\\[(\[]|[\s*_`$\"'“‘(\[{<#>]){0,16}+"
-_CLOSE = r"(?:</[a-zA-Z]{1,9}>|\\[)\]]|[*_`$\"'”’)\]}>]){0,12}+"
+_CLOSE = r"(?:</[a-zA-Z]{1,9}>|<\|\w{1,12}\|>|\\[)\]]|[*_`$\"'”’)\]}>]){0,12}+"
 _LABEL = re.compile(
     rf"{_OPEN}(?P<noun>(?i:(?:the )?(?:option|choice|letter)|answer(?= \w\W*$))\b:?{_OPEN})?(?P<id>[A-Za-z]|\d\d?)"
     rf"(?![^\W_]|['’_-]\w|[.,]\d|\.[a-z]\.)(?P<close>{_CLOSE})(?P<stop>[.:。]| [-–—](?= \D))?{_CLOSE} *+"
@@ -42,15 +45,16 @@ _ASIDE = r"(?: (?:to|for|of|from|among|in|here|that|which|based)\b[^\n.:]{0,90}?
 _VERB = r"(?:is|are|was|(?:would|should|must|will|(?:seems|appears|has) to) be)\b"
 _IS = rf"(?:{_ASIDE}[ *]{{1,3}}{_VERB}|[ *\"']{{0,3}}[:：=]| [-–—] )"
 _CUE = re.compile(
-    rf"answer(?:s?[ _](?:choice|option|letter))?(?:{_IS}|s are|>|\**(?=\n))|boxed ?(?=\{{)|答案[是为:：]{{1,2}}"
+    rf"answer(?:s?[ _](?:choice|option|letter))?(?:{_IS}|s are|'s|>|\**(?=\n))|boxed ?(?=\{{)|答案[是为:：]{{1,2}}"
     rf"| (?:correct|right|best|closest|final|my) (?:option|choice|letter|statement|one|response|value|match){_IS}"
     rf"|closest(?:{_IS}| to(?= \(\w\)| option))|choice[\"']:|option[\"']:|letter[\"']:|\ncorrect:"
-    r"| (?:i|we)(?:'d|'ll| would| will)? (?:choose|pick|select|go with|say|think)\b"
+    r"| (?:i|we)(?:'d|'ll|'m| would| will)? (?:choose|pick|select|go(?:ing)? with|say|think|believe)\b"
     r"| (?:actually|wait|no|think|believe),? it(?:'s| is| must be| should be)\b"
 )
 _VERDICT = re.compile(
     r" (?:(?:is|would be|seems to be) (?:the |my )?(?:most \w{4,12}|correct|right|best|closest|final|(?=answer))"
-    r"|[-–] correct|the (?:correct|best)(?= answer| choice))( ?(?:answer|choice|option))?\b"
+    r"|[-–] correct|the (?:correct|best)(?= answer| choice))"
+    r"(?:( ?(?:answer|choice|option))\b|(?= ?(?:[^\w ]|$|because|since|as |and |one\b)))"
 )
 _FILLER = re.compile(
     r"(?:[\s:,*]{0,6}(?:therefore|thus|then|clearly|most likely|likely|probably|definitely|actually|indeed|simply"
@@ -64,17 +68,18 @@ _UNMEANT = re.compile(
 _REFUSAL = re.compile(
     r"[\s(*]{0,6}(?:none|neither|all of|not (?:listed|given|provided|among|in|one|available))\b", re.I
 )
-_ANSWER_SHEET = re.compile(r"(?:(?:the )?answer(?: is|:) \(?\w\)?\.?(?:\s+|$)){3,}$")
 _DOUBT = re.compile(
     r"\b(?:not|no|never|cannot|neither|none|incorrect|wrong|false|unlikely|except|if|whether|either|unless|unlike"
     r"|eliminat\w+|exclud\w+|rul\w+ out|impossible|without|than|let|consider|check|maybe|might|could)\b|n ?' ?t\b|\?",
     re.I,
 )
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!^[A-Z]\.)(?<!\b(?:is|be) [A-Z]\.)\s+|\n\s*")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!^[A-Z]\.)(?<!\b(?:is|be|or) [A-Z]\.)(?<!(?:and|..,) [A-Z]\.)\s+|\n\s*")
 _MENTION = re.compile(
     r"(?:\b(?i:option|choice) |(?<![\w)])\(|\*\*| (?=[A-Z]\)))([A-Z])\b(?! =| says| states| suggests)"
 )
-_ENDS_IN_LABEL = re.compile(r"(?:\b(?i:is|be|it's|therefore|thus|hence|so),?|:) [(*$]{0,3}([A-Z])[)*$.]{0,4}$")
+_ENDS_IN_LABEL = re.compile(
+    r"(?:\b(?i:is|be|it's|therefore|thus|hence|so|yes|as(?= \()),?|:) [(*$]{0,3}([A-Z])[)*$.]{0,4}$"
+)
 
 # Option texts are compared in the form that `_plain` gives them.
 _MARKUP = re.compile(r"\\(?:text\w*|math\w+|left|right|boxed|[,;! ()\[\]])|(?<=\d),(?=\d{3}\b)|</\w+>|[$`\"“”{}]|\*\*")
@@ -117,15 +122,18 @@ def read_choice(text: str, options: Options, cut_off: bool = False) -> Reading:
         text += "…"  # No word or value counts as whole before this mark.
     if text in options:
         return Reading(text, "opening_label")
+    # Base models go on to answer questions that nobody asked.
+    if (sheet := _ANSWER_LINES.search("\n" + text)) and len(set(re.findall(r"\b[A-Z]\b", sheet[0]))) > 2:
+        text = text[: sheet.start()].strip()
     if question := _NEXT_QUESTION.search("\n" + text):
         before = text[: question.start()].strip()
         reading = _read(before, options)
-        # The reply's own question, repeated, is no new question.
-        if before and reading.answer:
+        if reading.answer:
             return reading
-        if _LINE_LABEL.search(text, question.end()) or (before and not before.endswith(":")):
-            if len(_texts_in(text[question.start() : question.end() + 5000], options)) < 2:
-                return reading
+        # A question that has our options is ours, repeated, and the answer may follow it.
+        posed = _LINE_LABEL.search(text, question.end()) or (before and not before.endswith(":"))
+        if posed and len(_texts_in(text[question.start() : question.end() + 5000], options)) < 2:
+            return reading
     return _read(text, options)
 
 
@@ -145,10 +153,7 @@ def _read(text: str, options: Options) -> Reading:
 
 def _stated(text: str, lower: str, options: Options) -> tuple[Reading | None, int]:
     """The last commitment that a cue such as "the answer is" introduces, and where it stands."""
-    cues = list(_CUE.finditer(lower))
-    if len(cues) > 2 and (sheet := _ANSWER_SHEET.search(lower[-200:])) and len(set(sheet[0].split("\n"))) > 2:
-        return Reading(None, "several"), len(text)
-    for cue in reversed(cues):
+    for cue in reversed(deque(_CUE.finditer(lower), _MAX_CUES)):
         if _UNMEANT.search(lower, max(0, cue.start() - 32), cue.start()):
             continue
         start = _skip(_FILLER, text, cue.end())
@@ -163,7 +168,7 @@ def _stated(text: str, lower: str, options: Options) -> tuple[Reading | None, in
 def _verdict(text: str, lower: str, start: int, options: Options, firm: bool) -> Reading | None:
     """The option before "is the correct answer" (firm: the last wins) or "is correct" (it must be the only one)."""
     found = []
-    for cue in _VERDICT.finditer(lower, start):
+    for cue in deque(_VERDICT.finditer(lower, start), _MAX_CUES):
         before = _SENTENCE_END.split(text[max(1, cue.start() - 200) : cue.start()].rpartition("\n")[2])[-1]
         settles = cue[1] or re.search(r"\b(?:Therefore|Thus|Hence|So|[Aa]ctually|Wait)\b", before)
         if (settles or not firm) and not text.startswith("?", cue.end()):
@@ -187,16 +192,20 @@ def _claim(text: str, start: int, options: Options, place: str) -> Reading | Non
         if place == "opening" and (text.startswith(("1. ", "1) "), start) or _echoes(text, options)):
             return Reading(None, "list")
         return Reading(named, f"{place}_text")
-    if not label or not (own or _is_label(label, text, place)) or _DENIED.match(text, end + own):
+    follows = _named(text, end, options) if key and not settled else None
+    if (
+        not label
+        or not (own or (key and follows == key) or _is_label(label, text, place))
+        or _DENIED.match(text, end + own)
+    ):
         return None
     if not key:
         return Reading(None, "not_an_option") if label["id"].isupper() else None
-    if _joined(text, end + own, key, options, loose=bool(own) or not label["stop"]):
+    if _joined(text, end + own, key, options, loose=bool(own) or label["stop"] != "."):
         return Reading(None, "several")
     if _listed(text, label, key, options, heads_line=place == "opening" or "\n" in label[0]):
         return Reading(None, "list")
-    other = None if settled else _named(text, end, options)
-    if other and _plain(options[other]) != _plain(options[key]):
+    if follows and follows != key:
         return Reading(None, "conflict")
     return Reading(key, f"{place}_label")
 
@@ -207,6 +216,8 @@ def _is_label(label: re.Match[str], text: str, place: str) -> bool:
     if place == "opening" and text[:300].partition("\n")[0].endswith("?"):
         return False
     if not name.isupper():
+        if place == "opening" and name in "ai" and label["close"] and after:
+            return False
         closed = re.match(rf"$|\n|[,;!]\D|{_REASON}", after)
         return bool(closed or (place == "stated" and (label["noun"] or label["stop"] == ".")))
     if place == "opening" and not label["stop"] and (label["noun"] or not label["close"]):
@@ -254,21 +265,29 @@ def _conclusion(text: str, options: Options) -> Reading:
     tail = text[-800:]
     sentences = _SENTENCE_END.split(tail)
     last, line = sentences[-1], tail.rpartition("\n")[2]
-    listed = set(_LINE_LABEL.findall("\n" + tail)) & options.keys()
+    listed = set(_LINE_LABEL.findall("\n" + text)) & options.keys()
     if listed and _LINE_LABEL.match("\n" + line):
         # A lone labelled line closes the reply, unless it is the first of a list that was cut short.
-        lone = len(listed) == 1 and (len(line.strip("()*. ")) == 1 or listed != {next(iter(options))})
-        return (lone and _claim(line, 0, options, "closing")) or Reading(None, "list")
+        lone = len(listed) == 1 and (len(line.strip("()*.- ")) == 1 or listed != {next(iter(options))})
+        return (lone and line[-1] != "?" and _claim(line.lstrip("- "), 0, options, "closing")) or Reading(None, "list")
     # Prose that stops without a full stop was most likely cut off, whether or not the caller knows it.
     finished = last.rstrip('*$)"').endswith((".", "!")) or (len(text) < 120 and not last.endswith("…"))
     if finished and (reading := _sentence(last, options)):
         return reading
+    # The answer may come first and its explanation after, provided that this brings in no other option.
     if len(text) < 800 and len(sentences) > 1 and not listed and not _DOUBT.search(last):
-        (key, *others) = _texts_in(text, options) or {""}
-        if key and not others and not re.search(r"\d", options[key]):
-            naming = [s for s in sentences[1:-1] if finished and f"is {options[key].lower()}." in s.lower()]
-            if reading := _sentence(naming[0] if naming else sentences[0] if len(text) < 400 else "", options):
-                return reading
+        for index, sentence in enumerate(sentences[:-1]):
+            reading = _sentence(sentence, options)
+            if reading and reading.answer and _texts_in(text, options) <= {reading.answer}:
+                option = options[reading.answer].lower()
+                if reading.rule == "sentence_label":
+                    answers = bool(re.search(r"\b(?:is|be):? (?:\(|option )", sentence))
+                elif re.search(r"\d", option):
+                    answers = index == 0 and sentences[1].startswith(("This", "That", "Because", "Expla"))
+                else:
+                    answers = (index == 0 and len(text) < 400) or (finished and f"is {option}." in sentence.lower())
+                if answers:
+                    return reading
     return Reading(None, "no_commitment")
 
 
@@ -292,9 +311,10 @@ def _sentence(sentence: str, options: Options) -> Reading | None:
         ending and not re.search(r"(?i)answer|think|sure|\bif|whe", sentence)
     ):
         return None
-    if not labels and not named and (_NUMBER.match(option) or len(option) < 4):
-        if after or not re.search(r"(?<!\bor)(?<!\bx)(?<=[a-z]) $", before):
-            return None
+    # Numbers and words such as "no" occur by chance, so they must end the sentence and follow a word.
+    slight = not labels and not named and (_NUMBER.match(option) or len(option) < 4)
+    if slight and (after or not re.search(r"(?<!\bor)(?<!\bx)(?<=[a-z]) $", before)):
+        return None
     return Reading(key, "sentence_label" if labels else "sentence_text")
 
 

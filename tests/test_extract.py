@@ -18,56 +18,90 @@ LATE = {"P": "rotor", "Q": "stator", "R": "bearing", "S": "shaft", "T": "fan"}
 CASES = [
     (TEN, "F", ["Answer:\nAnswer: F", "f", "(f)", "F.", "**F**", "answer: f", "Option F", "Final answer\nF"]),
     (TEN, "G", ["Answer: Begin with the units. They match, so the answer is (G)."]),
-    (TEN, "C", ["c", "<think>The answer is A? No.</think>The answer is C", "The answer is A? No.</think>The answer is C"]),
-    (TEN, "D", ["The answer is D since a gas expands.", "I think D.", "It's D.", "I would go with D", "D, I think."]),
-    (TEN, "E", ["The answer is E. I ruled out B early.", "The answer is E, and I am sure.", "E, not B", "Not B. It is E."]),
-    (TEN, "H", ["ANSWER: $H$", "ANSWER: **H**", "ANSWER: (H)", "**Answer:** H", "Answer: <H>", "Answer: [H]", "`H`"]),
-    (TEN, "H", [r"\boxed{H}", r"$\boxed{\text{(H)}}$", "<answer>H</answer>", "### Answer\n\n**H**", "答案是H", "Answer： H"]),
-    (TEN, "H", ['{"answer": "H"}', '```json\n{"why": "A fails", "final_answer": "H"}\n```', "{'choice': 'H'}", "```\nH\n```"]),
+    (TEN, "C", [
+        "c", "<think>The answer is A? No.</think>The answer is C", "The answer is A? No.</think>The answer is C",
+    ]),
+    (TEN, "D", [
+        "The answer is D since a gas expands.", "I think D.", "It's D.", "I would go with D", "D, I think.",
+    ]),
+    (TEN, "E", [
+        "The answer is E. I ruled out B early.", "The answer is E, and I am sure.", "E, not B", "Not B. It is E.",
+    ]),
+    (TEN, "H", [
+        "ANSWER: $H$", "ANSWER: **H**", "ANSWER: (H)", "**Answer:** H", "Answer: <H>", "Answer: [H]", "`H`",
+        r"\boxed{H}", r"$\boxed{\text{(H)}}$", "<answer>H</answer>", "### Answer\n\n**H**", "答案是H", "Answer： H",
+        '{"answer": "H"}', '```json\n{"why": "A fails", "final_answer": "H"}\n```', "{'choice': 'H'}",
+        "```\nH\n```",
+    ]),
     (TEN, "I", ["I", "The answer is I.", "I. thing iii", "Answer: I because it fits", "I pick I"]),
-    (TEN, "A", ["The answer is A because it fits.", "A is correct.", "A is the correct answer", "Answer: A\nB is wrong."]),
-    (TEN, "B", ["The answer is A. Wait, no, it's B.", "The answer is A.\nThe answer is B.", "The answer is not A, but B."]),
-    (TEN, "B", ["The answer is A. Actually, B is correct.", "The answer is B. The answer is not C.", "B is my answer."]),
-    (TEN, "B", ["The answer is B. If the answer is C, the units fail.", "The answer is B. A wrong answer is C."]),
-    (TEN, "B", ["The answer is B.\n\nQuestion: What is 2 + 2?\nA. 4\nB. 5\nThe answer is A.", "Answer: B, A is too small."]),
-    (TEN, "B", ["The answer is not listed, but it is closest to (B).", "The answer to this question is option B."]),
-    (TEN, "B", ["Option A is incorrect. Option B is correct. Option C is wrong.", "Units rule out most.\n\nB"]),
-    (TEN, "B", ["The closest option is B, although the exact answer is not listed.", "The false statement is (B)."]),
-    (TEN, "B", ["The answer is B. Answer A is too small.", "The answer is B.\n\nWhy not the other answers:\nA. too small"]),
-    (TEN, "B", ["Correct: B", "Choice: B", "The correct answer is:\n\nB", "B\n\nExplanation: A fails.", "Answer B"]),
-    (TEN, None, ["Hard to tell. Both readings fit.", "Pass.", "", None, "<think>The answer is A, unless", "Answer: <letter>"]),
-    (TEN, None, ["A gas expands.", "I do not know.", "Answer: A gas expands.", "Answer: I think so.", "The answer is a gas."]),
-    (TEN, None, ["A or B", "The answer is A or B.", "The answer is (A) and (E).", "A, B, C", "Answer: B/C", "A\nB\nC"]),
-    (TEN, None, ["not B", "The answer is not B.", "B is incorrect.", "I don't think the answer is B.", "Is the answer B?"]),
-    (TEN, None, ["The answer is K.", "Z", "The answer is B. No, the answer is (K).", "The answer is F = ma.", "E = mc^2"]),
-    (TEN, None, ["It is hard.\n\nQuestion: What is 2 + 2?\nAnswer: B", "Question: Who?\nA. Ann\nB. Bob\nAnswer: B"]),
-    (TEN, None, ["The answer is (A)\nThe answer is (H)\nThe answer is (E)", "Vitamin C is right for this.", "(a) First, add."]),
-    (TEN, None, ["The closest option is (D), but this is not correct.", "Either A or B is correct.", "B and C are correct."]),
-    (TEN, None, ["Let us check option B.", "Option A says that heat rises", "The answer is A. No, the answer is none of these."]),
-    (TEN, None, ["Neither A nor B is the answer.", "I cannot say whether B is correct.", "Answer: A, B", "The answer is B? No."]),
-    (CELL, "B", ["B. Vacuoles", "B Vacuoles", "vacuoles", "The answer is vacuoles.", "Water is stored in vacuoles."]),
-    (CELL, "B", ["B. Vacuoles\n\nExplanation: the nucleus holds DNA.", "Vacuoles store water. They are large and"]),
-    (CELL, "B", ["B) Vacuoles\n\nExplanation:\nA) Nucleus holds DNA\nC) a cell wall is rigid", "Vacuoles is the answer."]),
-    (CELL, "B", ["A. Nucleus\nB. Vacuoles\nC. a cell wall\nD. Ribosomes\n\nAnswer: B", "Not the nucleus. It is vacuoles."]),
-    (CELL, "B", ["A. Nucleus - incorrect\nB. Vacuoles - correct\nC. a cell wall - incorrect", "B: they store water"]),
-    (CELL, "B", ["Question: What stores water?\nA. Nucleus\nB. Vacuoles\nAnswer: B", "The organelle is B) Vacuoles"]),
-    (CELL, "B", ["The answer is B. Vacuoles. Ribosomes make protein.", "The answer is vacuoles, not ribosomes."]),
+    (TEN, "A", [
+        "The answer is A because it fits.", "A is correct.", "A is the correct answer", "Answer: A\nB is wrong.",
+    ]),
+    (TEN, "B", [
+        "The answer is A. Wait, no, it's B.", "The answer is A.\nThe answer is B.", "The answer is not A, but B.",
+        "The answer is A. Actually, B is correct.", "The answer is B. The answer is not C.", "B is my answer.",
+        "The answer is B. If the answer is C, the units fail.", "The answer is B. A wrong answer is C.",
+        "The answer is B.\n\nQuestion: What is 2 + 2?\nA. 4\nB. 5\nThe answer is A.", "Answer: B, A is too small.",
+        "The answer is not listed, but it is closest to (B).", "The answer to this question is option B.",
+        "Option A is incorrect. Option B is correct. Option C is wrong.", "Units rule out most.\n\nB",
+        "The closest option is B, although the exact answer is not listed.", "The false statement is (B).",
+        "The answer is B. Answer A is too small.", "The answer is B.\n\nWhy not the other answers:\nA. too small",
+        "Correct: B", "Choice: B", "The correct answer is:\n\nB", "B\n\nExplanation: A fails.", "Answer B",
+        "The answer's B.", "I'm going with B", "Yes, B.", "- B", "B<|im_end|>", "It could be summed up as (B).",
+        "The best fit is option B. It holds and", "So the answer is B.\n\nAnswer: C\n\nAnswer: D\n\nAnswer: A",
+    ]),
+    (TEN, None, [
+        "Hard to tell. Both readings fit.", "Pass.", "", None, "<think>The answer is A, unless", "Answer: <letter>",
+        "A gas expands.", "I do not know.", "Answer: A gas expands.", "Answer: I think so.", "The answer is a gas.",
+        "A or B", "The answer is A or B.", "The answer is (A) and (E).", "A, B, C", "Answer: B/C", "A\nB\nC",
+        "not B", "The answer is not B.", "B is incorrect.", "I don't think the answer is B.", "Is the answer B?",
+        "The answer is K.", "Z", "The answer is B. No, the answer is (K).", "The answer is F = ma.", "E = mc^2",
+        "It is hard.\n\nQuestion: What is 2 + 2?\nAnswer: B", "Question: Who?\nA. Ann\nB. Bob\nAnswer: B",
+        "The answer is (A)\nThe answer is (H)\nThe answer is (E)", "Vitamin C is right for this.",
+        "(a) First, add.", "The closest option is (D), but this is not correct.", "Either A or B is correct.",
+        "B and C are correct.", "Let us check option B.", "Option A says that heat rises",
+        "The answer is A. No, the answer is none of these.", "Neither A nor B is the answer.",
+        "I cannot say whether B is correct.", "Answer: A, B", "The answer is B? No.",
+        "(i)\nFirst count the paths, and then", "Here, A is the final amount and P the principal.",
+        "Here, C is the right angle.", "A: B",
+    ]),
+    (CELL, "B", [
+        "B. Vacuoles", "B Vacuoles", "vacuoles", "The answer is vacuoles.", "Water is stored in vacuoles.",
+        "B. Vacuoles\n\nExplanation: the nucleus holds DNA.", "Vacuoles store water. They are large and",
+        "B) Vacuoles\n\nExplanation:\nA) Nucleus holds DNA\nC) a cell wall is rigid", "Vacuoles is the answer.",
+        "A. Nucleus\nB. Vacuoles\nC. a cell wall\nD. Ribosomes\n\nAnswer: B", "Not the nucleus. It is vacuoles.",
+        "A. Nucleus - incorrect\nB. Vacuoles - correct\nC. a cell wall - incorrect", "B: they store water",
+        "Question: What stores water?\nA. Nucleus\nB. Vacuoles\nAnswer: B", "The organelle is B) Vacuoles",
+        "The answer is B. Vacuoles. Ribosomes make protein.", "The answer is vacuoles, not ribosomes.",
+        "b. vacuoles", "(b) vacuoles store it", "The part that stores it is (B). Plants need much water.",
+    ]),
+    (CELL, None, [
+        "Consider A. Nucleus, B. Vacuoles, and C. a cell wall.", "A. Nucleus\nB. Vacuoles\nC. a cell",
+        "A) Nucleus B) Vacuoles", "Answer:\nA. Nucleus\nB. Vacuoles", "A. Vacuoles", "The answer is D) Nucleus.",
+        "It is not vacuoles.", "Vacuoles or ribosomes.", "Vacuoles?", "Nucleus\nVacuoles\nRibosomes",
+        "Nucleus, Vacuoles, Ribosomes", "A. Nucleus is incorrect.", "E. Golgi",
+        "A. Nucleus: holds DNA.\n\nB. Vacuoles: hold water.", "The options are:\nA. Nucleus\nB. Vacuoles",
+        "Answer: A. Nucleus\nB. Vacuoles\nC. a cell wall", "Vacuoles are wrong.", "Nucleus, Vacuoles",
+        "Consider each.\n\nA. Nucleus", "A. Nucleus or B. Vacuoles", "The answer is vacuoles and ribosomes.",
+    ]),
+    (LENGTH, "B", [
+        "The distance is 60 m. This is found by multiplying the", "The answer is 60 m.", "60", "60m", "60.0 meters",
+        r"\boxed{60\,\text{m}}", "So d = 20 * 3 = 60 m.", "It moves 6 m each second. The distance is 60 m.",
+        "The answer is (60 m).", "20 * 3 = 60", "In 10 s at 6 m per second, the distance is 60 m.",
+        "Answer: d = 60 m", "The car travels 60 meters.",
+    ]),
+    (LENGTH, None, [
+        "The first leg is 60 m. The second leg is twice as", "The answer is 600 m.", "The answer is 60 km.",
+        "The answer is 60.5 m", "60 m/s", "6 m or 60 m", "The answer is 6 + 5.", "The shift is -6 m.",
+        "The answer is 4!", "It is more than 60 m.", "4 or 5",
+    ]),
     (CELL, "C", ["A cell wall", "The answer is A cell wall.", "Answer: the cell wall", "Plants have a cell wall."]),
-    (CELL, None, ["A. Nucleus\nB. Vacuoles\nC. a cell", "A) Nucleus B) Vacuoles", "Answer:\nA. Nucleus\nB. Vacuoles"]),
-    (CELL, None, ["A. Vacuoles", "The answer is D) Nucleus.", "It is not vacuoles.", "Vacuoles or ribosomes.", "Vacuoles?"]),
-    (CELL, None, ["Nucleus\nVacuoles\nRibosomes", "Nucleus, Vacuoles, Ribosomes", "A. Nucleus is incorrect.", "E. Golgi"]),
-    (CELL, None, ["A. Nucleus: holds DNA.\n\nB. Vacuoles: hold water.", "The options are:\nA. Nucleus\nB. Vacuoles"]),
-    (CELL, None, ["Answer: A. Nucleus\nB. Vacuoles\nC. a cell wall", "Vacuoles are wrong.", "Nucleus, Vacuoles"]),
-    (CELL, None, ["Consider each.\n\nA. Nucleus", "A. Nucleus or B. Vacuoles", "The answer is vacuoles and ribosomes."]),
-    (LENGTH, "B", ["The answer is 60 m.", "60", "60m", "60.0 meters", r"\boxed{60\,\text{m}}", "So d = 20 * 3 = 60 m."]),
-    (LENGTH, "B", ["It moves 6 m each second. The distance is 60 m.", "The answer is (60 m).", "20 * 3 = 60"]),
-    (LENGTH, "B", ["In 10 s at 6 m per second, the distance is 60 m.", "Answer: d = 60 m", "The car travels 60 meters."]),
     (LENGTH, "D", ["The answer is 1200 m.", "1,200"]),
     (LENGTH, "E", ["The answer is -60 m.", "The answer is −60 m", "The shift is -60 m.", "-60"]),
     (LENGTH, "F", ["The answer is 1/2 m.", r"$\frac{1}{2}$", ".50 m"]),
-    (LENGTH, None, ["The answer is 600 m.", "The answer is 60 km.", "The answer is 60.5 m", "60 m/s", "6 m or 60 m"]),
-    (LENGTH, None, ["The answer is 6 + 5.", "The shift is -6 m.", "The answer is 4!", "It is more than 60 m.", "4 or 5"]),
-    ({"A": "3", "B": "12", "C": "5"}, None, ["The answer is 3/4.", "x = -3 + 12", "Step 3 is hard.", "It is 3 or 4."]),
+    ({"A": "3", "B": "12", "C": "5"}, None, [
+        "The answer is 3/4.", "x = -3 + 12", "Step 3 is hard.", "It is 3 or 4.",
+    ]),
     ({"A": "3", "B": "12", "C": "5"}, "B", ["The answer is 12 apples.", "She has twelve.", "There are 12 apples."]),
     (GENES, "B", ["Aa", "The answer is Aa.", "The genotype is Aa."]),
     (GENES, "C", ["aa", "Answer: aa"]),
@@ -156,7 +190,9 @@ def test_visible(text, want):
 
 def test_a_final_commitment_wins_after_any_other_reply():
     rng = random.Random(0)
-    replies = [r for _, _, rs in CASES for r in rs if r and "<think>" not in r and "Q" not in r and "(H)\n" not in r]
+    replies = [
+        r for _, _, rs in CASES for r in rs if r and "<think>" not in r and "Q" not in r and r.count("nswer") < 3
+    ]
     for _ in range(500):
         key = rng.choice(list(TEN))
         text = f"{rng.choice(replies)}\n\nSo the answer is {rng.choice(['{}', '({})', '**{}**', '${}$']).format(key)}."
@@ -165,7 +201,10 @@ def test_a_final_commitment_wins_after_any_other_reply():
 
 def test_any_text_gives_an_option_or_nothing():
     rng = random.Random(1)
-    pieces = [piece for _, _, replies in CASES for reply in replies if reply for piece in reply.split(" ")] + ["İ", "1/0"]
+    pieces = [piece for _, _, replies in CASES for reply in replies if reply for piece in reply.split(" ")] + [
+        "İ",
+        "1/0",
+    ]
     for _ in range(2000):
         options = rng.choice([*(case[0] for case in CASES), {}, {"A": "", "B": "$"}])
         text = rng.choice(["", " ", "\n"]).join(rng.choices(pieces, k=rng.randint(1, 9)))
