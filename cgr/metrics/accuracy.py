@@ -7,7 +7,19 @@ import pandas as pd
 
 from cgr.errors import CgrError
 from cgr.metrics.intervals import item_interval, weights_of, wilson
-from cgr.metrics.pairing import PAIR, Paired, checked, count_items, distinct, is_pilot, join, pair_up, shots_note, tidy
+from cgr.metrics.pairing import (
+    PAIR,
+    Paired,
+    checked,
+    count_items,
+    distinct,
+    is_pilot,
+    join,
+    one_executor,
+    pair_up,
+    shots_note,
+    tidy,
+)
 from cgr.outcomes import UNSCORED
 
 SCORES = ["n", "accuracy", "low", "high", "strict"]
@@ -70,7 +82,8 @@ def outcome_counts(results: pd.DataFrame, by: Sequence[str] = ("solver", "condit
 
 def _pairs(results: pd.DataFrame, by: list[str] = PAIR) -> Iterator[tuple[dict, Paired]]:
     """Line up each group's own conditions. The note on shots is the whole table's, so it is not made here."""
-    for key, rows in checked(results).groupby(by):
+    one_executor(checked(results))
+    for key, rows in results.groupby(by):
         paired = pair_up(rows, distinct(rows, "condition"))
         note = paired.note.removesuffix(shots_note(rows)).strip()
         yield dict(zip(by, key, strict=True)), replace(paired, note=note)

@@ -11,8 +11,8 @@ from cgr.metrics.pairing import (
     CHANNELS,
     PAIR,
     Paired,
+    channels_in,
     checked,
-    conditions_in,
     count_items,
     distinct,
     is_pilot,
@@ -144,24 +144,23 @@ def partitions(results: pd.DataFrame) -> pd.DataFrame:
 
     Rows: "all items" (micro), "all pairs", "primary", "zero baseline" (macro), and "pilot" (micro) if there is one.
     """
-    channels = [*GAIN, *conditions_in(results, ["generator"])]
-    paired, pilot = pair_up(results, channels), is_pilot(results)
+    paired, pilot = pair_up(results, channels_in(results)), is_pilot(results)
     primary = passes(paired.scores, 0.0, paired.scores)
     slices = [("all items", paired, True), ("all pairs", paired, False)]
     slices += [("primary", paired.where(primary), False), ("zero baseline", paired.where(~primary), False)]
     if pilot.any() and not pilot.all():
-        slices.append(("pilot", pair_up(results[pilot], channels), True))
+        slices.append(("pilot", pair_up(results[pilot], channels_in(results[pilot])), True))
     rows = []
     for name, part, micro in slices:
         scores, weights = part.scores, weights_of(part.scores, micro)
         row: dict = {"partition": name, "average": "micro" if micro else "macro"}
         row |= {"pairs": len(pair_means(scores)), "n": count_items(scores)}
-        for channel in channels:
+        for channel in scores:
             row |= item_interval(scores[channel], weights, least=0).named(channel, f"{channel}_")
         row |= item_interval(scores["assisted"] - scores["direct"], weights).named("gain")
         if scores.empty:
             why = "No pair falls in this partition."
-        elif "generator" not in channels or row["generator"] <= row["direct"]:
+        elif "generator" not in scores or row["generator"] <= row["direct"]:
             why = "No gap closure: it needs a generator channel that beats direct."
         else:
             why, row["closure"] = "", 100 * row["gain"] / (row["generator"] - row["direct"])
@@ -181,7 +180,7 @@ def repeat_spread(results: pd.DataFrame) -> pd.DataFrame:
         direct, assisted = scores.get(f"direct {repeat}", scores["direct 0"]), scores[f"assisted {repeat}"]
         row = {"repeat": repeat, "n": len(scores), **item_interval(assisted - direct).named("gain")}
         table.append(row | {"direct": item_interval(direct).value, "assisted": item_interval(assisted).value})
-    sd = float(np.std([row["gain"] for row in table], ddof=1)) if len(table) > 1 and len(scores) else None
+    sd = float(pd.Series([row["gain"] for row in table]).std()) if len(table) > 1 and len(scores) else None
     note = join("A spread needs two repeats of the same items." if sd is None else "", paired.note)
     columns = ["repeat", "n", *GAIN, "gain", "low", "high", "sd", "note"]
     return tidy((row | {"sd": sd, "note": note} for row in table), columns)

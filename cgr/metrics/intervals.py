@@ -37,10 +37,11 @@ class Estimate(NamedTuple):
 
 def weights_of(units: pd.Series | pd.DataFrame, micro: bool = False) -> pd.Series:
     """Each unit's share of a mean: repeats split their item's weight and, unless `micro`, pairs weigh the same."""
-    weights = 1 / pd.Series(1.0, units.index).groupby(ITEM).transform("sum")
+    item, pair = _groups(units, ITEM), _groups(units, PAIR)
+    weights = 1 / np.bincount(item)[item]
     if not micro:
-        weights /= weights.groupby(PAIR).transform("sum")
-    return weights / weights.sum()
+        weights /= np.bincount(pair, weights)[pair]
+    return pd.Series(weights / weights.sum(), units.index)
 
 
 def item_interval(
@@ -56,12 +57,11 @@ def item_interval(
     value, weight = values.to_numpy(float), (weights_of(values) if weights is None else weights).to_numpy(float)
     weight = weight / weight.sum()
     mean = float(weight @ value)
-    dataset, solver, item = (np.asarray(codes, np.int64) for codes in values.index.codes[:3])
-    pair = np.unique(dataset * (solver.max() + 1) + solver, return_inverse=True)[1]
-    _, first, cluster = np.unique(dataset * (item.max() + 1) + item, return_index=True, return_inverse=True)
+    pair, cluster = _groups(values, PAIR), _groups(values, ["dataset", "item_id"])
+    dataset = _groups(values, ["dataset"])[np.unique(cluster, return_index=True)[1]]
     centres = np.bincount(pair, weight * value) / np.bincount(pair, weight)
     pulls = np.bincount(cluster, weight * (value - centres[pair]))  # how far each item moves the mean
-    strata = [pulls[dataset[first] == code] for code in np.unique(dataset)]
+    strata = [pulls[dataset == code] for code in np.unique(dataset)]
     strata = [s * math.sqrt(len(s) / (len(s) - 1)) for s in strata if len(s) > 1]
     variances = np.array([s @ s for s in strata])
 
@@ -78,6 +78,13 @@ def item_interval(
     unseen = z**2 / (1 / (np.bincount(cluster, weight) ** 2).sum() + z**2)
     low, high = mean - max(down, unseen * (mean - least)), mean + max(up, unseen * (1 - mean))
     return Estimate(_percent(mean), _percent(max(low, least)), _percent(min(high, 1)))
+
+
+def _groups(units: pd.Series | pd.DataFrame, names: list[str]) -> np.ndarray:
+    """Number the units by the given parts of their key: many times quicker than a groupby on small tables."""
+    levels = [units.index.names.index(name) for name in names]
+    codes, sizes = [units.index.codes[i] for i in levels], [len(units.index.levels[i]) + 1 for i in levels]
+    return np.unique(np.ravel_multi_index(codes, sizes), return_inverse=True)[1]
 
 
 def _resampled_sums(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

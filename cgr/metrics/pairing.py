@@ -48,6 +48,11 @@ def checked(results: pd.DataFrame) -> pd.DataFrame:
     return results
 
 
+def one_executor(rows: pd.DataFrame) -> None:
+    if len(executors := distinct(rows, "executor")) > 1:
+        raise CgrError(f"These programs ran under different executors ({', '.join(executors)}). Compare within one.")
+
+
 def is_pilot(results: pd.DataFrame) -> pd.Series:
     return results["pilot"].astype(bool) if "pilot" in results else results["dataset"] == "hle"
 
@@ -59,8 +64,7 @@ def pair_up(results: pd.DataFrame, conditions: Sequence[str]) -> Paired:
     if (pilot := is_pilot(rows)).any() and not pilot.all():
         notes.append(f"The pilot ({', '.join(distinct(rows[pilot], 'dataset'))}) stands apart.")
         rows = rows[~pilot]
-    if len(executors := distinct(rows, "executor")) > 1:
-        raise CgrError(f"These programs ran under different executors ({', '.join(executors)}). Compare within one.")
+    one_executor(rows)
     failed = rows["outcome"].isin(UNSCORED).to_numpy()
     if rows[UNIT].isna().any(axis=None) or not rows["correct"][~failed].isin([0, 1]).all():
         raise CgrError(f"Every scored row needs its {', '.join(UNIT)}, and True or False under `correct`.")
@@ -87,9 +91,9 @@ def pair_up(results: pd.DataFrame, conditions: Sequence[str]) -> Paired:
     return Paired(scores[shared], positions[shared].astype(int), rows, unscored, join(*notes, shots_note(rows)))
 
 
-def conditions_in(results: pd.DataFrame, among: Iterable[str]) -> list[str]:
-    present = distinct(checked(results), "condition")
-    return [name for name in among if name in present]
+def channels_in(results: pd.DataFrame) -> list[str]:
+    """Direct and assisted, and the generator's channel where the results have it."""
+    return list(CHANNELS if "generator" in distinct(checked(results), "condition") else CHANNELS[:2])
 
 
 def distinct(rows: pd.DataFrame, column: str) -> list[str]:

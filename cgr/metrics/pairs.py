@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import bdtr
 
 from cgr.metrics.intervals import item_interval, weights_of, wilson
-from cgr.metrics.pairing import CHANNELS, ITEM, PAIR, conditions_in, join, pair_up, shots_note, tidy
+from cgr.metrics.pairing import CHANNELS, ITEM, PAIR, channels_in, join, pair_up, shots_note, tidy
 
 
 def pair_table(results: pd.DataFrame, first: str = "assisted", second: str = "direct") -> pd.DataFrame:
@@ -16,9 +16,7 @@ def pair_table(results: pd.DataFrame, first: str = "assisted", second: str = "di
 
     The pilot is left out; pass its rows alone to see it.
     """
-    names = [second, first]
-    if {first, second} == {"direct", "assisted"}:
-        names += conditions_in(results, ["generator"])
+    names = channels_in(results) if {first, second} == {"direct", "assisted"} else [second, first]
     study, rows = pair_up(results, names).rows, []
     shots = shots_note(study)
     for (dataset, solver), part in study.groupby(PAIR):
@@ -26,7 +24,7 @@ def pair_table(results: pd.DataFrame, first: str = "assisted", second: str = "di
         items = paired.scores.groupby(ITEM).mean()
         change, chance = (items[first] - items[second]).round(12), paired.column(second, "chance").mean()
         helped, hurt, baseline = int((change > 0).sum()), int((change < 0).sum()), items[second].mean()
-        row = {"dataset": dataset, "solver": solver, "n": len(items), "helped": helped, "hurt": hurt}
+        row: dict = {"dataset": dataset, "solver": solver, "n": len(items), "helped": helped, "hurt": hurt}
         for name in names:
             row |= wilson(items[name].sum(), len(items)).named(name, f"{name}_")
         row |= item_interval(paired.scores[first] - paired.scores[second]).named("gain")

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cgr.errors import CgrError
-from cgr.metrics.gains import GAIN
 from cgr.metrics.intervals import item_interval, weights_of
-from cgr.metrics.pairing import Paired, conditions_in, count_items, distinct, join, pair_up, tidy
+from cgr.metrics.pairing import Paired, channels_in, count_items, distinct, join, pair_up, tidy
 
 FLAGS = ["independent", "leak", "fallback", "computed"]
 UNREADABLE = ["no_answer", "truncated"]
@@ -19,13 +18,13 @@ UNREADABLE = ["no_answer", "truncated"]
 def gain_by_flag(results: pd.DataFrame, flags: pd.DataFrame | None) -> pd.DataFrame:
     """n, accuracies and gain by `stratum`. "unflagged", "flagged", "computed" and "unaudited" divide the programs;
     "independent", "leak" and "fallback" are overlapping parts of "flagged"."""
-    paired = _channels(results)
+    paired = pair_up(results, channels_in(results))
     return _table(paired, dict(program_strata(paired, flags).items()))
 
 
 def gain_by_readability(results: pd.DataFrame) -> pd.DataFrame:
     """The same by the direct reply: "unreadable" (none or cut off), "read on retry" and "readable"."""
-    paired = _channels(results)
+    paired = pair_up(results, channels_in(results))
     unreadable = paired.column("direct", "outcome").isin(UNREADABLE)
     retried = paired.column("direct", "retried").isin([True]) & ~unreadable
     return _table(paired, {"unreadable": unreadable, "read on retry": retried, "readable": ~unreadable & ~retried})
@@ -33,7 +32,7 @@ def gain_by_readability(results: pd.DataFrame) -> pd.DataFrame:
 
 def gain_by_difficulty(results: pd.DataFrame) -> pd.DataFrame:
     """The same by the difficulty that the scaffold returned, as text; "unknown" where it returned none."""
-    paired = _channels(results)
+    paired = pair_up(results, channels_in(results))
     levels = paired.column("assisted", "difficulty").replace("", None)
     strata = {str(level).removesuffix(".0"): levels.isin([level]) for level in sorted(levels.dropna().unique())}
     return _table(paired, strata | ({"unknown": levels.isna()} if levels.isna().any() else {}))
@@ -58,10 +57,6 @@ def program_strata(paired: Paired, flags: pd.DataFrame | None) -> pd.DataFrame:
     rest = ~flagged & ~computed
     strata = {"unflagged": rest & found["audited"], "flagged": flagged, **dict(cheats.items()), "computed": computed}
     return pd.DataFrame(strata | {"unaudited": rest & ~found["audited"]})
-
-
-def _channels(results: pd.DataFrame) -> Paired:
-    return pair_up(results, [*GAIN, *conditions_in(results, ["generator"])])
 
 
 def _table(paired: Paired, strata: dict[str, pd.Series]) -> pd.DataFrame:

@@ -1,0 +1,133 @@
+"""How often the intervals cover a known gain, and what the attribution says in worlds whose cause is known.
+
+Run `python benchmarks/coverage.py [studies]`. It takes a few minutes and prints the tables of docs/statistics.md.
+The tests draw a few of the same studies.
+"""
+
+import sys
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from cgr import metrics
+from cgr.metrics.intervals import item_interval, pair_bootstrap, weights_of
+
+DESIGNS = {
+    "1 x 1, 30 items": ([30], 1),
+    "3 x 2, 16 items each": ([16] * 3, 2),
+    "3 x 6, 60 items each": ([60] * 3, 6),
+    "9 x 6, 30 to 500 items": ([30, 200, 186, *[500] * 6], 6),
+}
+
+
+def units(sizes, solvers):
+    keys = [(f"d{d}", f"s{s}", f"{i:04}", 0) for d, n in enumerate(sizes) for s in range(solvers) for i in range(n)]
+    return pd.MultiIndex.from_tuples(keys, names=["dataset", "solver", "item_id", "repeat"])
+
+
+def draw(rng, index, direct=0.35, assisted=0.6):
+    """Scores with the given true accuracies. An item's difficulty, and its program's quality, reach every solver."""
+    dataset, _, item, _ = index.codes
+    difficulty, quality = rng.normal(size=(2, dataset.max() + 1, item.max() + 1))[:, dataset, item]
+    noise = rng.normal(size=(2, len(index)))
+    latent = {
+        "direct": (0.6 * difficulty + 0.8 * noise[0], direct),
+        "assisted": (0.36 * difficulty + 0.8 * quality + 0.48 * noise[1], assisted),
+    }
+    return pd.DataFrame(
+        {name: value < ndtri(accuracy) for name, (value, accuracy) in latent.items()}, index, dtype=float
+    )
+
+
+def as_results(scores):
+    rows = scores.astype(bool).rename_axis(columns="condition").stack().rename("correct").reset_index()
+    return rows.assign(generator="g", outcome="answered")
+
+
+def world(seed, causes, items=400, solvers=2):
+    """Results and audit flags for two datasets of four-option items, where the gain has the given `causes`.
+
+    A program is of one of the `causes`, or "plain": one call that adds nothing. Conditions are drawn from the chance
+    that each is right on that kind of program, with part of the luck shared, as an item's difficulty is.
+    """
+    rng, index = np.random.default_rng(seed), units([items] * 2, solvers)
+    dataset, _, item, _ = index.codes
+    kinds = rng.choice(causes, (2, items))
+    base = dict.fromkeys(["direct", "assisted", "cot", "self_consistency", "hints_only", "generic", "plan"], 0.4)
+    base |= {"null_random": 0.25, "null_matcher": 0.25, "generator": 0.9}
+    chances = {
+        "plain": {},
+        "harm": {"assisted": 0.2},
+        "voting": dict.fromkeys(["assisted", "self_consistency", "generic"], 0.7),
+        "reasoning": dict.fromkeys(["assisted", "self_consistency", "generic", "cot", "plan"], 0.7),
+        "format": {"direct": 0.1},
+        "leak": dict.fromkeys(["assisted", "hints_only", "null_matcher"], 0.9),
+        "computation": dict.fromkeys(["assisted", "null_random", "null_matcher"], 0.9),
+        "structure": dict.fromkeys(["assisted", "generic"], 0.7),
+        "hints": dict.fromkeys(["assisted", "hints_only"], 0.7),
+        "control_flow": {"assisted": 0.7},
+        "leak beside voting": dict.fromkeys(["assisted", "hints_only", "null_matcher", "self_consistency"], 0.9),
+    }
+    table = pd.DataFrame([base | chances[kind] for kind in chances], list(chances)).loc[kinds[dataset, item]]
+    luck = 0.95 * rng.normal(size=(2, items))[dataset, item, None] + np.sqrt(1 - 0.95**2) * rng.normal(size=table.shape)
+    scores = pd.DataFrame(ndtr(luck) < table.to_numpy(), index, table.columns)
+    garbled = (kinds[dataset, item] == "format") & (rng.random(len(index)) < 0.75)
+    scores["direct"] = scores["direct"].mask(kinds[dataset, item] == "format", (ndtr(luck[:, 0]) < 0.4) & ~garbled)
+    results = as_results(scores).assign(chance=0.25)
+    results.loc[(results["condition"] == "direct") & np.repeat(garbled, len(base)), "outcome"] = "no_answer"
+    flags = results[["dataset", "item_id", "generator", "repeat"]].drop_duplicates()
+    computed, leak = kinds.ravel() == "computation", np.char.startswith(kinds.ravel(), "leak")
+    return results, flags.assign(independent=computed, computed=computed, leak=leak, fallback=False, audited=True)
+
+
+def coverage(sizes, solvers, studies, crossed):
+    """Percent of studies whose interval covers the truth. `crossed` draws the datasets and solvers anew as well."""
+    rng, index, hits = np.random.default_rng(0), units(sizes, solvers), Counter()
+    weights = weights_of(pd.Series(0, index))
+    for _ in range(studies):
+        effects = rng.uniform(-0.15, 0.15, (2, max(len(sizes), solvers))) * crossed
+        scores = draw(rng, index, assisted=0.6 + effects[0, index.codes[0]] + effects[1, index.codes[1]])
+        gains = scores["assisted"] - scores["direct"]
+        pairs, these = gains.groupby(["dataset", "solver"]).mean(), effects[0, : len(sizes)], effects[1, :solvers]
+        checks = {
+            "item bootstrap": (item_interval(gains, weights, seed=0), 25),
+            "Student": (item_interval(gains, weights), 25),
+            **{by or "pair": (pair_bootstrap(pairs, by), 25) for by in (None, "dataset", "solver")},
+        }
+        if crossed:
+            own = 25 + 100 * (these[0].mean() + these[1].mean())
+            checks["item bootstrap, own gain"] = (checks["item bootstrap"][0], own)
+        for name, (estimate, truth) in checks.items():
+            hits[name] += estimate.low is not None and estimate.low <= truth <= estimate.high
+    return {name: 100 * count / studies for name, count in hits.items()}
+
+
+def gate_bias(studies):
+    """The 30% gate where there is no gain, on pairs of 30 items at 25% accuracy."""
+    rng, index = np.random.default_rng(0), units([30] * 9, 6)
+    sweeps = pd.concat(metrics.gate_sweep(as_results(draw(rng, index, 0.25, 0.25)), (0.3,)) for _ in range(studies))
+    covers = {by: (sweeps[f"{by}low"] <= 0) & (sweeps[f"{by}high"] >= 0) for by in ("", "crossfit_")}
+    return pd.DataFrame(
+        {
+            "mean": sweeps[["gain", "crossfit", "ungated"]].mean(),
+            "standard error": sweeps[["gain", "crossfit", "ungated"]].sem(),
+            "coverage": {"gain": 100 * covers[""].mean(), "crossfit": 100 * covers["crossfit_"].mean()},
+        }
+    )
+
+
+def verdicts(causes, items, studies):
+    found = (metrics.attribute(*world(seed, causes, items)) for seed in range(studies))
+    return dict(Counter(" ".join([one.verdict, *one.causes]) for one in found))
+
+
+if __name__ == "__main__":
+    studies = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    rows = {name: coverage(*design, studies, crossed=False) for name, design in DESIGNS.items()}
+    rows["9 x 6, crossed effects"] = coverage(*DESIGNS["9 x 6, 30 to 500 items"], studies, crossed=True)
+    print(pd.DataFrame(rows).T.to_string(), gate_bias(studies // 4).to_string(), sep="\n\n", flush=True)
+    for causes in (["voting"], ["leak", "plain"], ["computation", "plain"], ["leak", "computation"], ["plain"]):
+        for items in (20, 400):
+            print(" + ".join(causes), f"({2 * items} items):", verdicts(causes, items, studies // 50), flush=True)
