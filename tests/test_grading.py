@@ -95,6 +95,14 @@ The roots are \boxed{3} and \boxed{-2}. | -2, 3
 \begin{pmatrix} 0.5 \\ 2 \end{pmatrix} | \begin{pmatrix}1/2\\2\end{pmatrix}
 4:30 PM | 4:30
 213 | 213_5
+(b) 14 | 14
+Step 1: we get 9.⏎Step 2: done. | 9
+答案是 42。 | 42
+With 2 foci, the curve is \(\text{ellipse}\). | ellipse
+n \equiv 3 \pmod{7} | 3
+60\text{ wpm} | 60
+M = \begin{bmatrix} 1 & 0.5 \\ 0 & 2 \end{bmatrix} | \begin{pmatrix}1&1/2\\0&2\end{pmatrix}
+He had 3 and the total is 7. | 7
 {(c)} | \text{(C)}
 """)
 
@@ -106,9 +114,12 @@ Answer: 12 | -12
 4:30 a.m. | 4:30 p.m.
 2, 5 and 9 | 3, 4 and 9
 It is 3 or 4. | 4
+The roots are 3, 4. | 4
+One is 3 and the other is 4. | 4
 The answer is 4 or 3. | 4
 There are 7 cats and 4 dogs. | 4
 \boxed{3} or \boxed{4} | 4
+\[\boxed{3}\]⏎⏎and⏎⏎\[\boxed{4}\] | 4
 x = 3, y = 4 | 4
 The answer is not 4. | 4
 0 | 2x+3y-5=0
@@ -141,6 +152,10 @@ So the area is $4\pi$ square units. | 4 \pi
 \boxed{4\pi \text{ cm}^2} | \pi \cdot 4
 3 + 2*I | 2i+3
 2**10 | 1024
+log(4) | 2\ln 2
+(1+i)^2 | 2i
+3(0.5) | 1.5
+\log_2(8) | 3
 1.414 | \sqrt2
 \sqrt{3+2\sqrt{2}} | 1+\sqrt{2}
 0.5x | \frac{x}{2}
@@ -150,6 +165,7 @@ y = 1 + 2x | 2x+1
 x \le 3 | (-\infty, 3]
 (-oo, 3] | (-\infty, 3]
 1 < x < 2 | (1, 2)
+x < 1 or x > 2 | (-\infty, 1) \cup (2, \infty)
 (2, \infty) \cup (-\infty, 0.5) | (-\infty, \frac12) \cup (2, \infty)
 \boxed{5!} | 120
 \log_2 8 | 3
@@ -162,6 +178,9 @@ UNEQUAL_FORMULAS = table(r"""
 a+2b-7=0 | 5a-b+1=0
 y = 3 | x = 3
 3z | 3
+3 fourths | 3
+x^2 m | x^2
+2(3) | 5
 4s | 4
 -8y-1 | -8
 5^2 | 5
@@ -263,9 +282,9 @@ def test_votes_pool_by_value():
 
 def test_any_text_is_read_without_error():
     rng = random.Random(0)
-    pieces = r"\boxed{ { } ( ) [ ] $ \( \) \frac 1 0 23 . , - / : = % x e and or \pm \text{ answer is #### ² ٣".split()
+    pieces = r"\boxed{ { } ( ) [ ] $ \( \) \frac 1 0 23 . , - / : = % x e and or \pm \text{ answer is #### ² ٣"
     for _ in range(2000):
-        text = "".join(rng.choices([*pieces, " ", " ", "\n"], k=rng.randint(0, 14)))
+        text = "".join(rng.choices([*pieces.split(), " ", " ", "\n"], k=rng.randint(0, 14)))
         answer = read_final(text, cut_off=rng.random() < 0.2).answer
         assert answer is None or answer.strip()
         assert isinstance(canonical(text), str)
@@ -297,7 +316,8 @@ def test_works_in_threads_and_inside_an_event_loop():
 @native
 def test_a_comparison_that_runs_too_long_is_wrong_and_the_next_is_graded(monkeypatch):
     monkeypatch.setattr("cgr.grading.TIMEOUT", 1)
-    assert not grade_math(r"\boxed{\sum_{k=1}^{99999999} k^k}", "7")
+    # Equal, but only after expanding millions of terms.
+    assert not grade_math("(x+y+z+w+1)^{90}", "(x+y+z+w+1)^{88}((x+y)^2+2(x+y)(z+w+1)+(z+w+1)^2)")
     assert grade_math("2^3", "8")
 
 

@@ -22,7 +22,9 @@ WRONG, ROUNDED, EXACT = range(3)  # ordered, so that a list is as good as its wo
 
 _NAME = re.compile(r"((?:[A-Za-z' ]|\\(?!frac|sqrt)[a-z]+)++(?:_\{?\w+\}?)?(?:\([^()=]*\))?) ?(?:=|\\in\b) ?(?=.)")
 _RANGE = re.compile(r"[<>]|\\(?:[lg]eq?|neq?|cup|mathbb)(?![a-z])")
-_TAG = re.compile(r"(.*\d) ?(?:_\{?(\d+)\}?|([ap])\.?m\.?)", re.I)  # a base, or the half of the day
+_TAG = re.compile(
+    r"(.*\d) ?(?:(?:_|\\pmod ?)\{?(\d+)\}?|([ap])\.?m\.?)", re.I
+)  # a base, a modulus or the half of the day
 _CLOCK = re.compile(r"0?(\d\d?(?::[0-5]\d)+)")
 
 
@@ -41,7 +43,7 @@ class Grader:
 
     def __init__(self) -> None:
         self._stack = AsyncExitStack()
-        self._starting = asyncio.Lock()
+        self._turn = asyncio.Lock()  # one formula at a time: a crowd must not push a right answer past its time limit
         self._worker: Any = None
 
     async def __aenter__(self) -> Self:
@@ -75,7 +77,8 @@ class Grader:
         (brackets, ours), (gold_brackets, theirs) = _listed(answer), _listed(gold)
         if len(ours) == len(theirs) == 1 and (brackets or gold_brackets or ours != [answer] or theirs != [gold]):
             return await self._match(ours[0], theirs[0], depth + 1)
-        if len(ours) == len(theirs) == 1 or bool(_RANGE.search(answer)) != bool(_RANGE.search(gold)):
+        ranges = [_RANGE.search(answer), _RANGE.search(gold)]  # an inequality may equal an interval
+        if len(ours) == len(theirs) == 1 or any(ranges) and (len(ours) != len(theirs) or not all(ranges)):
             return await self._match_value(answer, gold)
         if len(ours) != len(theirs):
             return WRONG
@@ -118,17 +121,17 @@ class Grader:
     async def _match_formula(self, answer: str, gold: str) -> int:
         from cgr.executor import Limits, Worker, choose_executor  # plain numbers never pay for this import
 
-        async with self._starting:
+        async with self._turn:
             if self._worker is None:
                 if choose_executor() != "native":
                     raise _CannotConfine
                 packages = ["math_verify", "latex2sympy2_extended", "antlr4", "sympy", "mpmath"]
                 worker = Worker(Path(__file__).with_name("symbolic.py"), packages)
                 self._worker = await self._stack.enter_async_context(worker)
-        try:
-            equal, digits = await self._worker.call("compare", [answer, gold], Limits(timeout=TIMEOUT))
-        except TimeoutError:
-            return WRONG
+            try:
+                equal, digits = await self._worker.call("compare", [answer, gold], Limits(timeout=TIMEOUT))
+            except TimeoutError:
+                return WRONG
         if equal:
             return EXACT
         ours, theirs = (

@@ -19,7 +19,7 @@ _MATHS = (
     r"\\\((?:[^\\]|\\[^()])*+\\\)|\\\[(?:[^\\]|\\[^\[\]])*+\\\]|\$\$[^$]++\$\$"
     r"|(?<!\\)\$(?![\d,.]++ [a-z]{2})[^$\n]++\$(?!\d)"  # two prices in a sentence are not a pair of delimiters
 )
-_WORD = rf"(?<![\\A-Za-z])(?!(?:{SYMBOL_WORDS})\b)(?:[A-Za-z][A-Za-z'’]++|[aAI](?= [a-z]{{2}}))"
+_WORD = rf"(?<![\\A-Za-z])(?!(?:{SYMBOL_WORDS})\b)(?:[A-Za-z][A-Za-z'’]++|[aAI](?= [a-z]{{2}}))|[\u3000-\u9fff，：]"
 # A value is a formula in delimiters, or a run of digits and signs between words and punctuation.
 _VALUE = re.compile(
     rf"{_MATHS}|(?:\{{[^{{}}\n]*+\}}|[(\[][-\d.,/ ]++[)\]]|(?!{_WORD}|[.,;:!?](?:\s|$)|\\[(\[]| \$| \(\d)[^\n])++"
@@ -76,8 +76,9 @@ def _boxed_together(text: str, boxes: list[tuple[int, int]]) -> str:
     first = len(boxes) - 1
     while first:
         gap = text[boxes[first - 1][1] : boxes[first][0]]
-        moves_on = re.search(r"[.!?]\s|\n\n|\b(?:so|then|thus|hence|therefore|but|wait|actually|answer)\b", gap, re.I)
-        if moves_on or len(gap) > 120 or not re.search(r"[,;\n]|\b(?:and|or)\b|quad", gap):
+        moves_on = re.search(r"[.!?]\s|\b(?:so|then|thus|hence|therefore|but|wait|actually|answer)\b", gap, re.I)
+        joined = re.search(r"\b(?:and|or)\b", gap) or ("\n\n" not in gap and re.search(r"[,;\n]|quad", gap))
+        if moves_on or len(gap) > 120 or not joined:
             break
         first -= 1
     return ", ".join(dict.fromkeys(text[start:end].strip() for start, end in boxes[first:]))
@@ -89,7 +90,7 @@ def _stated(label: str, rest: str, cut_off: bool, must_lead: bool) -> str | None
     end = _CLAIM_END.search(rest, formula.end() if formula else 0)
     if cut_off and not end:
         return None
-    claim = rest[: end.start() if end else None].strip().rstrip(".!")
+    claim = rest[: end.start() if end else None].strip().rstrip(".!*").lstrip("*")
     values = _values(claim)
     leads = bool(values) and not claim[: values[0][0]].strip("*$ ")
     if (leads or not must_lead) and _is_bare(claim) and not _VERDICT.search(claim):
@@ -121,8 +122,10 @@ def _values(text: str) -> list[tuple[int, int]]:
     """The span of each value in prose, without the bullets, dashes and emphasis around it."""
     spans = []
     for run in _VALUE.finditer(text):
-        denied = text.endswith(("not", "n't"), 0, run.start())
-        if not run["word"] and not denied and re.search(r"\d|\\pi|\\infty|π", run[0]):
+        if run["word"] or text.endswith(("not", "n't", "Step"), 0, run.start()):
+            continue
+        follows_verb = re.match(_MATHS, run[0]) and text.endswith((" is ", " get "), 0, run.start())
+        if follows_verb or re.search(r"\d|\\pi|\\infty|π", run[0]):
             body = re.sub(r"^(?:[\s*=≈~:#>\"'`)]|[-+–—] )++", "", run[0])
             start = run.end() - len(body)
             spans.append((start, start + len(body.rstrip(" \t\r*-/(\"'`"))))
@@ -143,7 +146,7 @@ def _last_listed(text: str, values: list[tuple[int, int]]) -> str:
     first = len(values) - 1
     while first:
         gap = text[values[first - 1][1] : values[first][0]]
-        in_list = first < len(values) - 1 or all("=" in text[slice(*span)] for span in values[-2:])
+        in_list = first < len(values) - 1 or not re.match(r" [a-z]{2}", text[values[-1][1] :])  # "In 2020, 45 came"
         joined = _AND.fullmatch(gap)
         # Two clauses are a list only if they are alike: "one is 5 and the other is 3".
         alike = joined and text.endswith(joined[1] or "", 0, values[first - 1][0])

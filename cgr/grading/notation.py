@@ -7,7 +7,8 @@ from typing import NamedTuple
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _NUMERALS = "zero one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 # Words that belong to a value, and so are neither prose nor a unit.
-SYMBOL_WORDS = "|".join([*_SCALES, "sqrt|pi|oo|exp|log|ln|sin|cos|tan|squared|cubed|factorial|percent|halves|thirds"])
+SYMBOL_WORDS = "|".join(_SCALES) + "|sqrt|pi|oo|exp|log|ln|sin|cos|tan|squared|cubed|factorial|percent"
+SYMBOL_WORDS += "|halves|thirds|(?:four|fif|six|seven|eigh|nin|ten)ths"
 
 _TEXT = r"\\(?:text(?:bf|rm|it|normal)?|mbox|math(?:rm|bf|it))\s*\{([^{}]*)\}"
 _REWRITES = [
@@ -21,11 +22,11 @@ _REWRITES = [
     (_TEXT, r" \1 "),
     (r"(^|(?<=\d) ?|\\frac\{\d+\}\{\d+\})\{([A-Za-z(/][A-Za-z()/ -]*)\}", r"\1 \2 "),  # \text with its name lost
     (r"\\%|\bpercent\b", "%"),
-    (r"\\approx|≈", "="),
+    (r"\\approx|≈|\\equiv", "="),
     (r"(?:np\.\w+|Decimal)\('?([^()']*)'?\)", r"\1"),
     (r"(?:Fraction|Rational)\((-?\d+), ?(\d+)\)", r"\1/\2"),
     (r" +", " "),
-    (r"^ ?(?:=|approximately|about)? ?|(?<!\.)\.? ?$", ""),
+    (r"^ ?(?:=|approximately|about|\([A-Ha-h]\)(?= -?[\d\\]))? ?|(?<!\.)\.? ?$", ""),
 ]
 _GLYPHS = str.maketrans(
     {"−": "-", "–": "-", "×": "*", "·": "*", "÷": "/", "²": "^2", "³": "^3", "π": r"\pi ", "∞": r"\infty ", "√": "sqrt"}
@@ -34,11 +35,11 @@ _GLYPHS = str.maketrans(
 _SHORT_UNIT = r"(?:[ckm]m|[km]g|ml|mL|ft|lbs?|oz|mph|hrs?|min|sq|yd|st|nd|rd|th)"
 _UNIT_WORD = rf"(?!(?:{SYMBOL_WORDS}|or|and|not|[ap]m)\b)(?:{_SHORT_UNIT}|in|of|[a-z]{{3,}}+)"
 _UNIT = re.compile(
-    rf"(?<=[\d}})%a-z])(?:(?<=\d){_SHORT_UNIT}| ?/ ?[a-z]{{3,}}| {_UNIT_WORD}|(?<=\d) [mgshl])\b"
+    rf"(?<=[\d}})%a-z])(?:(?<=\d){_SHORT_UNIT}| ?/ ?[a-z]{{3,}}| {_UNIT_WORD}|(?<=\d)(?<!\^\d) [mgshl])\b"
     rf"(?: ?\^ ?\{{?[23]\}}?|[ ./-]++(?!(?:or|and|not)\b)[a-z]++)*+$",
     re.I,
 )
-_DECIMAL = r"(?:\d+\.?\d*|\.\d+)"
+_DECIMAL = r"(?:\d++\.?\d*+|\.\d++)"
 _NUMBER = re.compile(
     r"(?P<sign>[-+]?) ?(?:"
     rf"(?:(?P<whole>\d+)(?: | ?(?=\\)))?(?:(?P<top>{_DECIMAL}) ?[/:] ?(?P<bottom>-?{_DECIMAL})"
@@ -64,11 +65,15 @@ def clean(text: str) -> str:
         text = re.sub(pattern, replacement, text)  # type: ignore[call-overload]
     if not re.search(r"[(\[]", text) or re.search(r", |,0\d\d", text):  # (2,500) is a point
         text = re.sub(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})++(?!,?\d)", lambda m: m[0].replace(",", ""), text)
-    if matrix := re.fullmatch(r"\\begin\{[pb]?matrix\}(.*)\\end\{[pb]?matrix\}", text):
-        rows = [row.strip() for row in matrix[1].split("\\\\") if row.strip()]
-        return "(" + ", ".join(f"({row.replace('&', ',')})" if "&" in row else row for row in rows) + ")"
+    text = re.sub(r"\\begin\{[pb]?matrix\}(.*?)\\end\{[pb]?matrix\}", _as_rows, text)
     first, space, rest = text.partition(" ")
     return f"{_NUMERALS.index(first.lower())}{space}{rest}" if first.lower() in _NUMERALS else text
+
+
+def _as_rows(matrix: re.Match[str]) -> str:
+    """A vector as a tuple, a matrix as a tuple of rows. MathCoder's golds end a row with one backslash."""
+    rows = [row.strip() for row in re.split(r"\\\\|\\(?=[-\d])", matrix[1]) if row.strip()]
+    return "(" + ", ".join(f"({row.replace('&', ',')})" if "&" in row else row for row in rows) + ")"
 
 
 def without_unit(text: str) -> str:
@@ -100,8 +105,9 @@ def _members(text: str) -> list[str] | None:
             members.append(text[start : token.start()])
             start = token.end()
     members.append(text[start:])
-    signs = (re.sub(r"\\pm(?![a-z])", sign, member) for member in members for sign in "+-"[: 1 + (r"\pm" in member)])
-    return [member.strip() for member in signs if member.strip()]
+    plus_minus = re.compile(r"\\pm(?![a-z])")
+    signed = (plus_minus.sub(sign, each) for each in members for sign in ("+-" if plus_minus.search(each) else "+"))
+    return [member.strip() for member in signed if member.strip()]
 
 
 def number(text: str) -> Number | None:

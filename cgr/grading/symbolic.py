@@ -31,6 +31,7 @@ def compare(answer: str, gold: str) -> tuple[bool, list[str | None]]:
 def _as_latex(text: str) -> str:
     """Rewrite Python's way of printing a formula, and write decimals as fractions, which nothing later rounds."""
     text = re.sub(r"\b(?:math|sympy|sp|np)\.", "", text).replace("**", "^")
+    text = re.sub(r"(?<![\\a-z])log\(", "ln(", text)
     text = re.sub(r"(?<![\\a-z])(sqrt|pi|exp|log|ln|sin|cos|tan)(?![a-z])", r"\\\1 ", text)
     text = re.sub(r"\b(?:oo|inf|infinity)\b", r"\\infty ", re.sub(r"(?<![A-Za-z])I\b", "i", text))
     text = re.sub(r"(\^|\\sqrt) *(-?\d+(?:\.\d+)?)", r"\1{\2}", text)
@@ -40,13 +41,15 @@ def _as_latex(text: str) -> str:
             depth += {"(": 1, ")": -1}.get(text[end], 0)
             end += 1
         text = f"{text[: opening.start()]}{opening[1]}{{{text[opening.end() : end - 1]}}}{text[end:]}"
-    return re.sub(r"(\d*)\.(\d+)", lambda m: rf"(\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}})", text)
+    text = re.sub(r"(\d*)\.(\d+)", lambda m: rf"(\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}})", text)
+    return re.sub(r"((?<![_\d])\d+|\)) *(?=\()", r"\1 \\cdot ", text)  # or 2(3) is read as the mixed number 5
 
 
 def _read(text: str) -> Any:
-    # In a box, the formula is parsed whole or not at all: no part of it can stand for it.
-    latex = _as_latex(text)
-    (formula,) = parse(f"${latex}$", [_LATEX], "no_fallback", "first_match", parsing_timeout=None)
+    if " or " in text:  # x < 1 or x > 2
+        return sympy.Union(*(_read(part).as_set() for part in text.split(" or ")))
+    # Between delimiters, the formula is parsed whole or not at all: no part of it can stand for it.
+    (formula,) = parse(f"${_as_latex(text)}$", [_LATEX], "no_fallback", "first_match", parsing_timeout=None)
     for node in sympy.postorder_traversal(formula):
         if isinstance(node, sympy.Pow) and node.exp.is_number:
             size = abs(node.exp.evalf()) * (abs(sympy.log(abs(node.base.evalf()), 10)) if node.base.is_number else 100)
@@ -56,7 +59,10 @@ def _read(text: str) -> Any:
             continue
         if size.is_finite and size > MAX_DIGITS:
             raise OverflowError(text)
-    return formula
+    # The parser guesses from each text alone whether its letters are real, and never makes i the imaginary unit.
+    letters = {s: sympy.I if s.name == "i" else sympy.Symbol(s.name, real=True) for s in formula.free_symbols}
+    with sympy.evaluate(False):
+        return formula.xreplace(letters)
 
 
 def _equal(answer: Any, gold: Any) -> bool:
