@@ -41,7 +41,10 @@ __all__ = [
 
 MODULES = {
     "native": "the standard library, numpy and sympy",
-    "portable": "only collections, itertools, json, math, random and re",
+    "portable": (
+        "only bisect, collections, copy, dataclasses, datetime, decimal, functools, itertools, json, math, random, re "
+        "and statistics (and you may use neither yield nor del)"
+    ),
 }
 
 
@@ -62,7 +65,7 @@ class Executor:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.engine.close()
+        await self.engine.aclose()
 
     async def run(
         self,
@@ -126,7 +129,7 @@ class Session:
     def __exit__(self, *_: object) -> None:
         cells, self._cells = self._cells, None
         if cells:
-            self._wait(cells.close())
+            self._wait(cells.aclose())
 
     def execute(self, code: str) -> str:
         """What the cell printed, then its last expression or its error."""

@@ -51,15 +51,15 @@ class Kernel(Protocol):
     """An interpreter that keeps state between cells, until one raises Stopped or Lost."""
 
     async def execute(self, code: str) -> Cell: ...
-    async def close(self) -> None: ...
+    async def aclose(self) -> None: ...
 
 
 class Stopped(Exception):
-    """The program's own doing has ended it."""
+    """The program's own doing has ended it. `intact` marks an ordinary exception, after which a session goes on."""
 
-    def __init__(self, outcome: str, reason: str) -> None:
+    def __init__(self, outcome: str, reason: str, intact: bool = False) -> None:
         super().__init__(reason)
-        self.outcome = outcome
+        self.outcome, self.intact = outcome, intact
 
 
 class Lost(Exception):

@@ -45,7 +45,7 @@ class Native:
     async def kernel(self, limits: Limits, seed: int) -> "NativeKernel":
         return NativeKernel(await self.heavy.fork("cells", limits, seed))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self.light.close()
         self.heavy.close()
 
@@ -64,7 +64,7 @@ class NativeKernel:
             raise Stopped("program_error", "sent a malformed message")
         return Cell(output[: MAX_SHOWN + 1000], status)
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self.child.close()
 
 

@@ -20,12 +20,12 @@ class Cells:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.close()
+        await self.aclose()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         kernel, self.kernel = self.kernel, None
         if kernel:
-            await kernel.close()
+            await kernel.aclose()
 
     async def execute(self, code: str) -> Cell:
         async with self.turn:
@@ -41,7 +41,7 @@ class Cells:
             replaying = False
             cell = await self.kernel.execute(code)
         except BaseException as failure:
-            await self.close()
+            await self.aclose()
             if not isinstance(failure, Stopped):
                 raise
             if replaying:

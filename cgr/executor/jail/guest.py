@@ -178,6 +178,13 @@ def run_cells(channel: Channel, timeout: float) -> NoReturn:
         channel.send(f"{status} {number}", printed.shown(ending))
 
 
+def rehearse() -> None:
+    """Do once, in the server, what CPython sets up on first use: it would be half of each child's cost."""
+    for _ in range(10):
+        exec(compile_source("def solve(a, b):\n    return [f'{c}' for c in a], 'A', 1", "<scaffold>"), {})
+        json.loads(encode(describe(("A", None, 1))))
+
+
 def main(descriptor: int, lock: Callable[[], None], trusted: dict[str, Any]) -> NoReturn:
     channel = Channel(descriptor)
     kind, timeout, memory_mb, seed, *job = channel.receive()

@@ -18,7 +18,7 @@ from typing import Any
 
 from . import confine, guest
 
-COMMON = ["collections", "fractions", "functools", "itertools", "math", "re", "statistics", "string"]
+COMMON = ["collections", "fractions", "functools", "heapq", "itertools", "math", "re", "statistics", "string"]
 # What the standard library's extension modules link to.
 LINKED = tuple(
     f"lib{name}"
@@ -101,6 +101,7 @@ def serve(parent: int, packages: dict[str, str], trusted: str | None) -> None:
     control.setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, struct.pack("ll", 1, 0))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.dup2(1, 2)  # start-up is over, and children must not hold the pipe that carried its errors
+    guest.rehearse()
     gc.freeze()  # so that a child's collector does not copy the server's pages
     children: dict[bytes, int] = {}
     dying: list[int] = []

@@ -1,0 +1,228 @@
+"""A subset of Python in pydantic-monty, for systems whose kernel cannot confine a process."""
+
+import ast
+import asyncio
+import builtins
+import collections
+import os
+import re
+import sys
+import warnings
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack, aclosing
+from typing import Any
+
+import pydantic_monty as monty
+
+from .contract import MAX_MESSAGE, Cell, Helpers, Limits, Lost, Stopped, out_of_time
+from .jail.values import MAX_ERROR, MAX_PRINTED, MAX_SHOWN, Printed, describe
+from .native import SCIENCE
+
+PRELUDE = """
+import itertools as _itertools
+def _lazily(step, source):
+    return _itertools.chain.from_iterable(map(step, source))
+def _show(value):
+    if value is not None:
+        print(repr(value))
+"""
+HELPERS = ("_ask_solver", "_extract_answer")
+BEFORE = """
+def ask_solver(prompt):
+    return _ask_solver(prompt)
+def extract_answer(text):
+    return _extract_answer(text)
+"""
+AFTER = """
+def _call(question, options):
+    try:
+        return solve(question, options)
+    except (TypeError, NameError) as error:
+        if str(error).startswith(("solve() ", "name 'solve' ")):
+            return None
+        raise
+_call(_question, _options)
+"""
+CONSUMERS = {"Counter", "dict", "extend", "join", "list", "max", "min", "set", "sorted", "sum", "tuple", "update"}
+PLAIN = r"'?\"?(str|int|float|bool|list|tuple)'?\"?"
+# A TypeError is often monty's own gap. These are the ones that CPython is sure to raise too.
+TRUE_TYPE_ERROR = re.compile(
+    rf"NoneType|takes text|can only concatenate|{PLAIN} and {PLAIN}$|{PLAIN} object is not (callable|iterable|subs)"
+)
+
+
+class Mend(ast.NodeTransformer):
+    """Rewrites the common idioms that monty runs differently from CPython."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        """A generator expression that is used up at once stays a list, in which monty can wait for the solver."""
+        name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        if name in CONSUMERS and node.args and isinstance(source := node.args[0], ast.GeneratorExp):
+            node.args[0] = ast.ListComp(source.elt, source.generators)
+        return self.generic_visit(node)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.expr:
+        """Monty builds a list at once, so `next` would fail and `any` would make solver calls that CPython skips."""
+        self.generic_visit(node)
+        if any(isinstance(part, ast.NamedExpr) for part in ast.walk(node)):
+            raise Stopped("unsupported", "needs := in a generator expression, which the portable executor lacks")
+        result: ast.expr = ast.List([node.elt])
+        for clause in reversed(node.generators):
+            one = ast.comprehension(clause.target, ast.List([ast.Name("_entry")]), clause.ifs, 0)
+            step = f"lambda _entry: _lazily(iter, {ast.unparse(ast.ListComp(result, [one]))})"
+            result = ast.parse(f"_lazily({step}, ({ast.unparse(clause.iter)}))", mode="eval").body
+        return result
+
+    def visit_keyword(self, node: ast.keyword) -> ast.keyword:
+        """Methods of built-in types are not values in monty, as `max(votes, key=votes.get)` needs."""
+        self.generic_visit(node)
+        if node.arg == "key" and isinstance(method := node.value, ast.Attribute) and isinstance(method.value, ast.Name):
+            call = f"_entry.{method.attr}()" if method.value.id == "str" else f"{ast.unparse(method)}(_entry)"
+            node.value = ast.parse(f"lambda _entry: {call}", mode="eval").body
+        return node
+
+
+def translate(source: str, cell: bool) -> str:
+    """Source for monty. CPython judges the syntax, so that it means the same on both executors."""
+    if len(source) > MAX_MESSAGE // 10:
+        raise Stopped("unsupported", "is too long for the portable executor")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "<scaffold>", "exec", dont_inherit=True)
+            tree = ast.parse(source)
+        if not cell:  # a scaffold is not the main module
+            tree.body = [part for part in tree.body if not ast.unparse(part).startswith("if __name__ == '__main__':")]
+        last = tree.body[-1] if tree.body else None
+        if cell and isinstance(last, ast.Expr) and not source.rstrip().endswith(";"):
+            last.value = ast.Call(ast.Name("_show"), [last.value], [])
+        return ast.unparse(Mend().visit(tree))
+    except SyntaxError as error:
+        raise Stopped("invalid_program", f"{type(error).__name__}: {error.msg} (line {error.lineno})", True) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise Stopped("invalid_program", type(error).__name__) from None
+
+
+def is_gap(error: BaseException) -> bool:
+    """Whether the error may be monty's lack and not the program's fault. In doubt it is: a gap is never scored."""
+    text = str(error)
+    names = re.findall(r"'([\w.]+)'", text) or [""]
+    if isinstance(error, ImportError):
+        return "cannot import" in text or names[0].partition(".")[0] in {*sys.stdlib_module_names, *SCIENCE}
+    if isinstance(error, NameError):
+        return hasattr(builtins, names[0])
+    if isinstance(error, AttributeError):
+        owner = (vars(collections) | vars(builtins) | {"NoneType": type(None)}).get(names[0].rpartition(".")[2])
+        return not isinstance(owner, type) or hasattr(owner, names[-1])
+    if isinstance(error, TypeError):
+        return not TRUE_TYPE_ERROR.search(text)
+    return isinstance(error, NotImplementedError | re.error) or bool(re.search("not (yet )?support", text))
+
+
+class Portable:
+    def __init__(self) -> None:
+        self.stack = AsyncExitStack()
+        self.pool: monty.AsyncMonty | None = None
+        self.opening = asyncio.Lock()
+        # Monty counts CPU time on Linux alone. Elsewhere its clock is fair only if each running program has a core.
+        self.cores = asyncio.Semaphore(sys.maxsize if sys.platform == "linux" else os.cpu_count() or 1)
+
+    async def kernel(self, limits: Limits, seed: int) -> "PortableKernel":
+        async with self.opening:
+            if self.pool is None:
+                clock: Any = "cpu" if sys.platform == "linux" else "wall"
+                pool = monty.AsyncMonty(max_processes=4096, execution_clock=clock, request_timeout=86400)
+                self.pool = await self.stack.enter_async_context(pool)
+        checkout = self.pool.checkout(
+            limits={
+                "max_feed_duration_secs": limits.timeout,
+                "max_total_sleep_secs": limits.timeout,
+                "max_memory": int(limits.memory_mb * 2**20),
+                "max_suspensions": 10_000 + 2 * limits.max_calls,
+            },
+            os_policy={"random_start": {"seed": seed}, "sleep_system_max": float("inf")},
+        )
+        return PortableKernel(await checkout.__aenter__(), limits, self.cores)
+
+    async def solve(
+        self, program: str, question: str, options: dict[str, str], helpers: Helpers, seed: int
+    ) -> list[tuple[str, str]]:
+        def flooded() -> None:
+            raise RuntimeError(f"printed more than {MAX_PRINTED:,} characters")
+
+        source = BEFORE + translate(program, cell=False) + AFTER
+        async with aclosing(await self.kernel(helpers.limits, seed)) as kernel:
+            inputs = {"_question": question, "_options": options}
+            returned = await kernel.feed(source, Printed(MAX_PRINTED, flooded), inputs, helpers)
+        try:
+            return describe(returned)
+        except ValueError:  # an integer too long to write out
+            return []
+
+    async def aclose(self) -> None:
+        await self.stack.aclose()
+
+
+class PortableKernel:
+    def __init__(self, session: monty.AsyncMontySession, limits: Limits, cores: asyncio.Semaphore) -> None:
+        self.session, self.limits, self.cores = session, limits, cores
+
+    async def step(self, work: Awaitable[Any]) -> Any:
+        """Let the program run until it next needs the parent."""
+        try:
+            async with self.cores:
+                return await work
+        except monty.MontyCrashedError as crash:
+            if crash.timed_out:
+                raise out_of_time(self.limits) from None
+            if re.search("SIG(KILL|TERM|INT|HUP)", str(crash)):
+                raise Lost("the interpreter was killed from outside") from None
+            raise Stopped("program_error", "crashed") from None
+        except monty.MontyError as failure:
+            error = failure.exception()
+            if isinstance(error, TimeoutError) and "limit exceeded" in str(error):
+                raise out_of_time(self.limits) from None
+            if isinstance(error, MemoryError):
+                raise Stopped("program_error", "ran out of memory") from None
+            text = f"{type(error).__name__}: {str(error)[:MAX_ERROR]}"
+            if isinstance(failure, monty.MontySyntaxError) or is_gap(error):
+                raise Stopped("unsupported", f"needs more than the portable executor has ({text})") from None
+            raise Stopped("program_error", text, intact=True) from None
+
+    async def feed(self, source: str, printed: Printed, inputs: dict[str, Any], helpers: Helpers | None) -> Any:
+        def collect(_: str, text: str) -> None:
+            printed.write(text)
+
+        known: dict[str, str | None] = {}
+        state = await self.step(self.session.feed_start(PRELUDE + source, inputs=inputs, print_callback=collect))
+        while not isinstance(state, monty.MontyComplete):
+            if not (helpers and isinstance(state, monty.AsyncFunctionSnapshot) and state.function_name in HELPERS):
+                state = await self.step(state.resume_auto())  # an unknown name or a system call, which monty refuses
+                continue
+            result: Any
+            match state.args:
+                case [str(text)] if len(text) > MAX_MESSAGE:
+                    raise Stopped("program_error", f"sent a prompt or result of more than {MAX_MESSAGE:,} bytes")
+                case [str(text)] if state.function_name == "_ask_solver":
+                    reply, known[reply] = await helpers.ask_solver(text)
+                    result = {"return_value": reply}
+                case [str(text)]:
+                    if text not in known:
+                        known[text] = helpers.extract_answer(text)
+                    result = {"return_value": known[text]}
+                case _:
+                    result = {"exception": TypeError(f"{state.function_name[1:]} takes text")}
+            state = await self.step(state.resume(result))
+        return state.output
+
+    async def execute(self, code: str) -> Cell:
+        printed = Printed(MAX_SHOWN)
+        try:
+            await self.feed(translate(code, cell=True), printed, {}, None)
+        except Stopped as stop:
+            if not stop.intact:
+                raise
+            return Cell(printed.shown(str(stop)), "error")
+        return Cell(printed.shown(), "ok")
+
+    async def aclose(self) -> None:
+        await self.session.__aexit__(None, None, None)
