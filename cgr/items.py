@@ -69,6 +69,10 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
         """The ids of the options that count as right."""
         return [key for key, flag in zip(self.option_ids, self.correct, strict=True) if flag]
 
+    def without_gold(self) -> "Item":
+        """What conditions and generators are given, so that none can leak the answer."""
+        return Item(self.id, self.question, self.options, self.option_ids)
+
     def check(self) -> None:
         """Refuse an item that could not be scored. Messages quote no text, so that they may be published."""
         if not self.question:

@@ -118,6 +118,9 @@ class Journal:
         for path, offset, line in _lines(folder):
             self._places.setdefault(line[_KEY].decode(), (path, offset))
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
     def get(self, key: str) -> Call | None:
         if key not in self._places:
             return None

@@ -25,7 +25,7 @@ def _assigned(cell: str) -> list[str]:
         statements: list[Any] = ast.parse(cell).body
         for statement in statements:
             ast.literal_eval(statement.value)
-        return [(node.targets[0] if isinstance(node, ast.Assign) else node.target).id for node in statements]
+        return [(getattr(node, "target", None) or node.targets[0]).id for node in statements]
     except (SyntaxError, ValueError, AttributeError):
         return []
 

@@ -42,6 +42,7 @@ class Call(msgspec.Struct, omit_defaults=True, gc=False):
     reply: Reply
     time: float
     seconds: float
+    cost: float | None = None
 
 
 class Program(msgspec.Struct, omit_defaults=True, gc=False):
@@ -99,3 +100,12 @@ class Result(msgspec.Struct, omit_defaults=True, gc=False):
     def key(self) -> tuple[str, int, str, str | None]:
         """What tells the rows of one dataset and solver apart."""
         return self.item_id, self.repeat, self.condition, self.generator
+
+
+Rows = dict[tuple[str, int, str, str | None], Result]
+
+
+def newest(rows: Rows, item_id: str, repeat: int, condition: str, generator: str | None) -> Result | None:
+    """The row under this generator, or the one that needed none, whichever is newer."""
+    own, common = rows.get((item_id, repeat, condition, generator)), rows.get((item_id, repeat, condition, None))
+    return own if own and (not common or own.revision >= common.revision) else common

@@ -14,7 +14,7 @@ from cgr import journal
 from cgr.errors import CgrError
 from cgr.items import Item
 from cgr.paths import locate
-from cgr.records import Program, Result, digest
+from cgr.records import Program, Result, Rows, digest
 
 FORMAT = 1
 _WAY_OUT = {
@@ -96,12 +96,20 @@ class Study:
         bound.update(settings)
         return entry
 
-    def folder(self, kind: str, dataset: str, name: str) -> Path:
+    def folder(self, kind: str, dataset: str, name: str | None = None) -> Path:
         """`journal` and `results` of a solver; `generation` (calls) and `programs` of a generator."""
-        return self.path / kind / slug(dataset) / slug(name)
+        return self.path / kind / slug(dataset) / (slug(name) if name else "")
 
-    def unused(self, kind: str, name: str) -> bool:
-        return not any(self.path.glob(f"{kind}/*/{slug(name)}/*.jsonl"))
+    def unused(self, name: str, *kinds: str) -> bool:
+        """Whether nothing was ever written under a name, as after a first try with a wrong URL."""
+        return not any(any(self.path.glob(f"{kind}/*/{slug(name)}/*.jsonl")) for kind in kinds)
+
+    def note_served(self, section: str, name: str, facts: dict[str, Any]) -> None:
+        """Keep what a server says of a model."""
+        facts = {key: value for key, value in facts.items() if value}
+        with self.editing() as manifest:
+            if facts not in (served := manifest[section][name].setdefault("served", [])):
+                served.append(facts)
 
     def redacted(self, dataset: str) -> bool:
         return self.manifest["datasets"].get(dataset, {}).get("redacted", False)
@@ -123,9 +131,9 @@ class Study:
         records = (record for record in journal.read(self.path / "programs", Program) if record.kind == kind)
         return iter({(p.dataset, p.item_id, p.generator, p.repeat): p for p in records}.values())
 
-    def results(self, dataset: str, solver: str) -> dict[tuple[str, int, str, str | None], Result]:
+    def results(self, dataset: str, solver: str) -> Rows:
         """The newest row for each item, repeat, condition and generator."""
-        rows: dict[tuple[str, int, str, str | None], Result] = {}
+        rows: Rows = {}
         for row in journal.read(self.folder("results", dataset, solver), Result):
             if row.revision > rows.setdefault(row.key, row).revision:
                 rows[row.key] = row

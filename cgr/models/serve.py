@@ -19,22 +19,21 @@ ADVICE = (
 
 
 def fetch(model: str) -> Path:
-    """The GGUF file for a model. Once one is cached, it is used without asking the hub, so weights never drift."""
-    import huggingface_hub as hub
+    """The GGUF file for a model. A cached one is used without asking the hub, so weights never drift."""
     from filelock import FileLock
+    from huggingface_hub import constants, errors
 
     if os.path.isfile(model):
         return Path(model)
     local = os.path.isdir(model)
     stamps = [(file.name, file.stat().st_mtime_ns) for file in sorted(Path(model).iterdir())] if local else []
-    cache = Path(
-        hub.constants.HF_HOME, "cgr", f"{re.sub(r'[^A-Za-z0-9.]+', '-', model)[-80:]}-{digest(model, stamps)[:6]}"
-    )
+    name = re.sub(r"[^A-Za-z0-9.]+", "-", model)[-80:]
+    cache = Path(constants.HF_HOME, "cgr", f"{name}-{digest(model, stamps)[:6]}")
     with FileLock(f"{cache}.lock"):
         if not (cache / "ready").exists():
             try:
                 file = _converted(Path(model), cache) if local else _download(model, cache)
-            except (hub.errors.HfHubHTTPError, hub.errors.LocalEntryNotFoundError) as error:
+            except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
                 raise CgrError(
                     f"Hugging Face does not offer it ({type(error).__name__}). Check the id and the network; for a gated "
                     "model, accept its terms and run `hf auth login`. For a model on a server, pass its URL too."
