@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import msgspec
 
-from .contract import Cell, Helpers, Limits, Stopped, choose_executor, despite_losses
+from .contract import Cell, Helpers, Limits, Stopped, choose_executor, despite_losses, out_of_time
 from .jail.values import MAX_SHOWN
 from .processes import Child, ForkServer
 
@@ -60,8 +60,10 @@ class NativeKernel:
         self.child.send([self.cells, code])
         label, output = await self.child.receive()
         status, _, number = label.partition(" ")
-        if status not in ("ok", "error") or number != str(self.cells):
+        if status not in ("ok", "error", "timeout") or number != str(self.cells):
             raise Stopped("program_error", "sent a malformed message")
+        if status == "timeout":  # how much it had printed by then would differ from run to run
+            output = f"TimeoutError: the cell {out_of_time(self.child.limits)}. Variables are kept."
         return Cell(output[: MAX_SHOWN + 1000], status)
 
     async def aclose(self) -> None:

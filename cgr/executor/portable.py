@@ -6,16 +6,17 @@ import builtins
 import collections
 import os
 import re
+import subprocess
 import sys
 import warnings
 from collections.abc import Awaitable
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
 import pydantic_monty as monty
 
 from .contract import MAX_MESSAGE, Cell, Helpers, Limits, Lost, Stopped, out_of_time
-from .jail.values import MAX_ERROR, MAX_PRINTED, MAX_SHOWN, Printed, describe
+from .jail.values import MAX_ERROR, MAX_PRINTED, MAX_SHOWN, Printed, describe, shown_expression
 from .native import SCIENCE
 
 PRELUDE = """
@@ -36,12 +37,22 @@ def extract_answer(text):
 AFTER = """
 def _call(question, options):
     try:
-        return solve(question, options)
+        return solve(question, options) if "function" in str(type(solve)) else None
     except (TypeError, NameError) as error:
         if str(error).startswith(("solve() ", "name 'solve' ")):
             return None
         raise
 _call(_question, _options)
+"""
+# A busy interpreter does not notice that its parent has died. This does, and ends those that were still at work.
+REAPER = """
+import contextlib, os, sys
+busy = set()
+for line in sys.stdin:
+    busy ^= {int(line)}
+for pid in busy:
+    with contextlib.suppress(OSError):
+        os.kill(pid, 9)
 """
 CONSUMERS = {"Counter", "dict", "extend", "join", "list", "max", "min", "set", "sorted", "sum", "tuple", "update"}
 PLAIN = r"'?\"?(str|int|float|bool|list|tuple)'?\"?"
@@ -92,8 +103,7 @@ def translate(source: str, cell: bool) -> str:
             tree = ast.parse(source)
         if not cell:  # a scaffold is not the main module
             tree.body = [part for part in tree.body if not ast.unparse(part).startswith("if __name__ == '__main__':")]
-        last = tree.body[-1] if tree.body else None
-        if cell and isinstance(last, ast.Expr) and not source.rstrip().endswith(";"):
+        elif last := shown_expression(tree, source):
             last.value = ast.Call(ast.Name("_show"), [last.value], [])
         return ast.unparse(Mend().visit(tree))
     except SyntaxError as error:
@@ -131,6 +141,9 @@ class Portable:
             if self.pool is None:
                 clock: Any = "cpu" if sys.platform == "linux" else "wall"
                 pool = monty.AsyncMonty(max_processes=4096, execution_clock=clock, request_timeout=86400)
+                command = [sys.executable, "-IS", "-c", REAPER]
+                reaper = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, start_new_session=True)
+                self.reaper = self.stack.enter_context(reaper)
                 self.pool = await self.stack.enter_async_context(pool)
         checkout = self.pool.checkout(
             limits={
@@ -141,18 +154,25 @@ class Portable:
             },
             os_policy={"random_start": {"seed": seed}, "sleep_system_max": float("inf")},
         )
-        return PortableKernel(await checkout.__aenter__(), limits, self.cores)
+        stack = AsyncExitStack()
+        session = await stack.enter_async_context(checkout)
+        self.toggle(session.worker_pid)
+        stack.callback(self.toggle, session.worker_pid)
+        return PortableKernel(session, stack, limits, self.cores)
+
+    def toggle(self, pid: int | None) -> None:
+        """Tell the reaper that an interpreter has begun or ended its work."""
+        if pid and self.reaper.stdin:
+            with suppress(OSError, ValueError):
+                self.reaper.stdin.write(b"%d\n" % pid)
 
     async def solve(
         self, program: str, question: str, options: dict[str, str], helpers: Helpers, seed: int
     ) -> list[tuple[str, str]]:
-        def flooded() -> None:
-            raise RuntimeError(f"printed more than {MAX_PRINTED:,} characters")
-
         source = BEFORE + translate(program, cell=False) + AFTER
         async with aclosing(await self.kernel(helpers.limits, seed)) as kernel:
             inputs = {"_question": question, "_options": options}
-            returned = await kernel.feed(source, Printed(MAX_PRINTED, flooded), inputs, helpers)
+            returned = await kernel.feed(source, Printed(MAX_PRINTED), inputs, helpers)
         try:
             return describe(returned)
         except ValueError:  # an integer too long to write out
@@ -163,8 +183,11 @@ class Portable:
 
 
 class PortableKernel:
-    def __init__(self, session: monty.AsyncMontySession, limits: Limits, cores: asyncio.Semaphore) -> None:
-        self.session, self.limits, self.cores = session, limits, cores
+    def __init__(
+        self, session: monty.AsyncMontySession, stack: AsyncExitStack, limits: Limits, cores: asyncio.Semaphore
+    ) -> None:
+        self.session, self.stack, self.limits, self.cores = session, stack, limits, cores
+        self.flooded = False
 
     async def step(self, work: Awaitable[Any]) -> Any:
         """Let the program run until it next needs the parent."""
@@ -183,14 +206,22 @@ class PortableKernel:
                 raise out_of_time(self.limits) from None
             if isinstance(error, MemoryError):
                 raise Stopped("program_error", "ran out of memory") from None
-            text = f"{type(error).__name__}: {str(error)[:MAX_ERROR]}"
+            text = f"{type(error).__name__}: {str(error)[:MAX_ERROR]}".removesuffix(": ")
             if isinstance(failure, monty.MontySyntaxError) or is_gap(error):
                 raise Stopped("unsupported", f"needs more than the portable executor has ({text})") from None
             raise Stopped("program_error", text, intact=True) from None
+        finally:
+            if self.flooded:
+                raise Stopped("program_error", f"printed more than {MAX_PRINTED:,} characters")
 
     async def feed(self, source: str, printed: Printed, inputs: dict[str, Any], helpers: Helpers | None) -> Any:
         def collect(_: str, text: str) -> None:
             printed.write(text)
+            if pid and printed.room < -spare and not self.flooded:
+                self.flooded = True
+                os.kill(pid, 9)  # monty would let it print on until its time was up, at the parent's expense
+
+        pid, spare = self.session.worker_pid, 0 if helpers else 100 * MAX_PRINTED
 
         known: dict[str, str | None] = {}
         state = await self.step(self.session.feed_start(PRELUDE + source, inputs=inputs, print_callback=collect))
@@ -225,4 +256,4 @@ class PortableKernel:
         return Cell(printed.shown(), "ok")
 
     async def aclose(self) -> None:
-        await self.session.__aexit__(None, None, None)
+        await self.stack.aclose()

@@ -51,7 +51,7 @@ class Process:
         try:
             self.popen = subprocess.Popen(
                 [sys.executable, "-SP", "-Xutf8", "-c", boot],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 env=environment,

@@ -8,7 +8,7 @@ from .contract import Cell, Kernel, Stopped, despite_losses
 
 
 class Cells:
-    """A cell that passes a limit takes its process with it. A new process then replays the earlier cells."""
+    """When a cell takes its process with it, a new process replays the earlier cells."""
 
     def __init__(self, start: Callable[[], Awaitable[Kernel]]) -> None:
         self.start = start

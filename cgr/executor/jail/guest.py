@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .values import MAX_ERROR, MAX_PRINTED, MAX_SHOWN, Printed, describe, pretty
+from .values import MAX_ERROR, MAX_PRINTED, MAX_SHOWN, Printed, describe, pretty, shown_expression
 
 FOLDERS: list[str] = []  # where the libraries lie, to be left out of error messages
 base_memory = 0  # the server's own size, which a program is not charged for
@@ -157,25 +157,36 @@ def run_cells(channel: Channel, timeout: float) -> NoReturn:
 
     names = new_module("__main__")
     names["display"] = lambda *values: print(*map(pretty, values), sep="\n")
+    running = late = False
     printed = Printed(0)  # one for all cells, since a cell may keep hold of it
+
+    def interrupt(*_: object) -> None:
+        """As Jupyter does. A cell that is deaf to it is killed by the parent a moment later."""
+        nonlocal late
+        late = True
+        if running:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGPROF, interrupt)
     while True:
         number, source = channel.receive()
         signal.setitimer(signal.ITIMER_PROF, timeout)
+        running, late = True, False
         printed.__init__(MAX_SHOWN)  # type: ignore[misc]
         sys.stdout = sys.stderr = printed
         status, ending = "ok", ""
         try:
             tree = compile_source(source, "<cell>", ast.PyCF_ONLY_AST)
-            last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+            last = shown_expression(tree, source) and tree.body.pop()
             exec(compile(tree, "<cell>", "exec"), names)
             if last and (value := eval(compile(ast.Expression(last.value), "<cell>", "eval"), names)) is not None:
-                rest = source.encode().splitlines()[last.end_lineno - 1][last.end_col_offset :]
-                if not rest.lstrip().startswith(b";"):
-                    names["_"] = value
-                    print("\n" * (printed.getvalue()[-1:] not in "\n") + pretty(value), file=printed)
+                names["_"] = value
+                print("\n" * (printed.getvalue()[-1:] not in "\n") + pretty(value), file=printed)
+            running = False
         except BaseException as error:
+            running = False
             status, ending = "error", explain(error, "<cell>")
-        channel.send(f"{status} {number}", printed.shown(ending))
+        channel.send(f"{'timeout' if late else status} {number}", printed.shown(ending))
 
 
 def rehearse() -> None:

@@ -11,7 +11,7 @@ MAX_PRINTED = 1_000_000  # characters that a scaffold may print
 MAX_SHOWN = 20_000  # characters of a cell's output that are kept
 MAX_ERROR = 500
 WIDTH, MAX_ENTRIES = 79, 1000
-BRACKETS = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
+BRACKETS: dict[Any, tuple[str, str]] = {list: ("[", "]"), tuple: ("(", ")"), set: ("{", "}"), dict: ("{", "}")}
 
 
 class Printed(io.StringIO):
@@ -49,6 +49,14 @@ def kind_of(value: object) -> str:
     if isinstance(value, numbers.Integral):
         return "other" if isinstance(value, bool) else "integer"
     return "number" if isinstance(value, numbers.Number) or getattr(value, "is_number", False) is True else "other"
+
+
+def shown_expression(tree: Any, source: str) -> Any:
+    """A parsed cell's last statement, if that is an expression with no semicolon after it."""
+    if not tree.body or type(last := tree.body[-1]).__name__ != "Expr":
+        return None
+    rest = source.encode().splitlines()[last.end_lineno - 1][last.end_col_offset :]
+    return None if rest.lstrip().startswith(b";") else last
 
 
 def pretty(value: Any, indent: int = 0, taken: int = 0, within: tuple[int, ...] = (), width: float = WIDTH) -> str:

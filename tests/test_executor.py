@@ -1,0 +1,384 @@
+"""The scaffold contract, on both executors."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+import zlib
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from cgr.blocking import block_on
+from cgr.errors import CgrError
+from cgr.executor import MODULES, Execution, Limits, Worker, choose_executor, open_executor
+
+OPTIONS = {"A": "red", "B": "green", "C": "blue"}
+LIMITS = Limits()
+native_only = pytest.mark.skipif(choose_executor() != "native", reason="this kernel cannot confine")
+
+
+@pytest.fixture(params=[pytest.param("native", marks=native_only), "portable"])
+def name(request):
+    return request.param
+
+
+def scaffold(body):
+    return "def solve(question, options):\n" + textwrap.indent(body, "    ")
+
+
+async def echo(prompt):
+    return prompt
+
+
+def letter(text):
+    return text[-1] if text[-1:] in OPTIONS else None
+
+
+def run_all(name, programs, ask=echo, limits=LIMITS, options=OPTIONS, seeds=(0,), restart=None):
+    async def main():
+        async with open_executor(name) as executor:
+            jobs = [(program, "Which?", options, ask, letter, limits, seed) for program in programs for seed in seeds]
+            return await asyncio.gather(*(executor.run(*job, restart=restart) for job in jobs))
+
+    return block_on(main())
+
+
+def run(name, body, **settings):
+    return run_all(name, [scaffold(body)], **settings)[0]
+
+
+def recorder(prompts):
+    async def ask(prompt):
+        prompts.append(prompt)
+        return prompt
+
+    return ask
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != "zombie"
+    return False
+
+
+def test_prompts_pass_unchanged_and_three_values_come_back(name):
+    prompts = []
+    body = (
+        "print('hm')\nask_solver('é\\n\\0' * 50000)\nreturn extract_answer(ask_solver(prompt=question + 'B')), 'C', 2"
+    )
+    assert run(name, body, ask=recorder(prompts)) == Execution("answered", "B", "C", 2)
+    assert prompts == ["é\n\0" * 50000, "Which?B"]
+
+
+CONTRACT = {
+    "return [extract_answer('so A'), 'A', 5]": "answered",
+    "return None, 'A', 1": "no_answer",
+    "return 'A'": "invalid_program",
+    "return 'AB1'": "invalid_program",
+    "return 'A', 'A', 1, 1": "invalid_program",
+    "return 'Z', 'A', 1": "invalid_program",
+    "return 'a', 'A', 1": "invalid_program",
+    "return ['A'], 'A', 1": "invalid_program",
+    "return 'A', None, 1": "invalid_program",
+    "return 'A', 'A', 0": "invalid_program",
+    "return 'A', 'A', 6": "invalid_program",
+    "return 'A', 'A', True": "invalid_program",
+    "return 'A', 'A', '1'": "invalid_program",
+    "return 'A', 'A', 2.5": "invalid_program",
+    "return (": "invalid_program",
+    "return 1 / 0": "program_error",
+    "return 1 + 'a'": "program_error",
+    "return extract_answer('?').lower()": "program_error",
+    "return ask_solver(3)": "program_error",
+    "return extract_answer(None)": "program_error",
+    "return unknown": "program_error",
+    "import no_such_module": "program_error",
+    "raise SystemExit": "program_error",
+    "return solve(question, options)": "program_error",
+    "return 'x' * 10**10": "program_error",
+    "while True: print('x' * 10000)": "program_error",
+    "ask_solver('x' * 2_000_000)": "program_error",
+    "for n in range(10**6): extract_answer(str(n))": "program_error",
+}
+
+
+def test_each_way_to_end_has_its_outcome(name):
+    results = run_all(name, map(scaffold, CONTRACT))
+    assert {body: result.outcome for body, result in zip(CONTRACT, results, strict=True)} == CONTRACT
+    assert all(result.error and result.answer is None for result in results[2:])
+
+
+def test_solve_must_exist_and_take_two_arguments(name):
+    programs = ["", "x = 1", "def solve(): pass", "solve = 3", "\0", "return 1", "(" * 5000]
+    assert {result.outcome for result in run_all(name, programs)} == {"invalid_program"}
+
+
+def test_a_main_guard_does_not_run(name):
+    program = scaffold("return 'A', 'A', 1") + "\nif __name__ == '__main__':\n    1 / 0"
+    assert run_all(name, [program])[0].outcome == "answered"
+
+
+def test_free_response_answers_come_back_as_text(name):
+    assert run(name, "return 2.5, 12, 1", options={}) == Execution("answered", "2.5", "12", 1)
+    assert run(name, "return [1], 12, 1", options={}).outcome == "invalid_program"
+
+
+def test_the_call_limit_holds_even_if_caught(name):
+    prompts = []
+    body = "for _ in range(9):\n  try: ask_solver('A')\n  except BaseException: pass\nreturn 'A', 'A', 1"
+    assert run(name, body, ask=recorder(prompts), limits=Limits(max_calls=3)).outcome == "call_limit"
+    assert len(prompts) == 3
+
+
+def test_stuck_programs_time_out_and_the_next_runs(name):
+    stuck = ["while 1: pass", "print(sum(range(10**13)))", "import time; time.sleep(99)"]
+    results = run_all(name, map(scaffold, [*stuck, "return 'A', 'A', 1"]), limits=Limits(timeout=0.1))
+    assert [result.outcome for result in results] == ["timeout"] * 3 + ["answered"]
+
+
+def test_waiting_for_the_solver_is_free_for_hundreds_at_once(name):
+    count = 300 if name == "native" else 30
+    everyone = asyncio.Barrier(count)
+
+    async def slow(prompt):
+        await everyone.wait()
+        await asyncio.sleep(0.5)
+        return prompt
+
+    results = run_all(name, [scaffold("return ask_solver('B'), 'A', 1")] * count, ask=slow, limits=Limits(timeout=0.2))
+    assert {result.answer for result in results} == {"B"}
+
+
+@native_only
+def test_queueing_for_a_core_is_free():
+    body = "import time\nask_solver('')\nwhile time.process_time() < 0.02: pass\nreturn 'A', 'A', 1"
+    everyone = asyncio.Barrier(25)
+
+    async def crowd(prompt):
+        if await everyone.wait() == 0:
+            for process in psutil.Process().children(recursive=True):
+                if process not in before:
+                    process.cpu_affinity(process.cpu_affinity()[:1])
+        return prompt
+
+    before = psutil.Process().children(recursive=True)
+    results = run_all("native", [scaffold(body)] * 25, ask=crowd, limits=Limits(timeout=0.1))
+    assert {result.outcome for result in results} == {"answered"}
+
+
+@pytest.mark.parametrize("error", [TimeoutError("server"), ConnectionResetError("server"), CgrError("server")])
+def test_the_program_never_sees_a_solver_error(name, error):
+    async def broken(prompt):
+        raise error
+
+    before = psutil.Process().children(recursive=True)
+    with pytest.raises(type(error)) as caught:
+        run(name, "try: ask_solver('A')\nexcept BaseException: return 'A', 'A', 1", ask=broken)
+    assert caught.value is error
+    assert not [process for process in psutil.Process().children(recursive=True) if process not in before]
+
+
+def test_cancelling_kills_a_busy_program(name):
+    async def main():
+        before = psutil.Process().children(recursive=True)
+        async with open_executor(name) as executor:
+            prompts = []
+            program = scaffold("ask_solver('')\nwhile 1: pass")
+            task = asyncio.create_task(executor.run(program, "", OPTIONS, recorder(prompts), letter, LIMITS, 0))
+            while not prompts:
+                await asyncio.sleep(0.05)
+            busy = [process for process in psutil.Process().children(recursive=True) if process not in before][-1]
+            task.cancel()
+            await asyncio.wait([task])
+            async with asyncio.timeout(5):
+                while alive(busy):
+                    await asyncio.sleep(0.01)
+            assert task.cancelled()
+
+    asyncio.run(main())
+
+
+def test_randomness_and_set_order_replay(name):
+    body = "import random\nreturn str([random.random(), random.Random().random(), {None, 'A', 'B', 'C'}]), '', 1"
+    first, second = (run_all(name, [scaffold(body)], options={}, seeds=(0, 2**64 - 1, 0)) for _ in range(2))
+    assert first == second and first[0] == first[2] != first[1]
+
+
+@native_only
+def test_numpy_and_sympy_work_and_replay():
+    draws = "[np.random.rand(), np.random.default_rng().random(), sp.randprime(9, 10**9), hash(sp.Dummy())]"
+    bodies = [
+        f"return str({draws}), '', 1",
+        "return np.linalg.det(2 * np.eye(1)) + np.fft.fft([1])[0].real, sp.integrate('x', ('x', 0, 1)), np.int64(3)",
+    ]
+    programs = [scaffold(f"import numpy as np, sympy as sp\n{body}") for body in bodies]
+    results = run_all("native", programs, options={}, seeds=(1, 2**64 - 1, 1))
+    assert results[0] == results[2]
+    assert all(a != b for a, b in zip(json.loads(results[0].answer), json.loads(results[1].answer)[:3], strict=False))
+    assert results[3] == Execution("answered", "3.0", "1/2", 3)
+
+
+@native_only
+def test_the_standard_library_loads():
+    body = "import csv, dataclasses, datetime, decimal, hashlib, sqlite3, unicodedata, uuid, zlib\nreturn 'A', 'A', 1"
+    assert run("native", body) == Execution("answered", "A", "A", 1)
+
+
+@native_only
+def test_errors_hold_no_path_or_address():
+    bodies = ["from json import nothing", "raise ValueError(object())", "raise ValueError('x' * 10**5)"]
+    errors = [result.error for result in run_all("native", map(scaffold, bodies))]
+    assert errors[0] == "ImportError: cannot import name 'nothing' from 'json' (json/__init__.py) (line 2)"
+    assert errors[1] == "ValueError: <object object> (line 2)"
+    assert len(errors[2]) < 600
+
+
+@native_only
+def test_threads_ask_in_a_fixed_order():
+    prompts = []
+    body = """from concurrent.futures import ThreadPoolExecutor, as_completed
+import threading
+with ThreadPoolExecutor(3) as pool:
+    votes = [done.result() for done in as_completed([pool.submit(ask_solver, key) for key in options])]
+thread = threading.Thread(target=ask_solver, args=["last"])
+thread.start()
+thread.join()
+return votes[0], "A", 1"""
+    assert run("native", body, ask=recorder(prompts)).outcome == "answered"
+    assert prompts == ["A", "B", "C", "last"]
+
+
+def test_common_idioms_mean_the_same_on_both(name):
+    prompts = []
+    body = """from collections import Counter
+votes = Counter(extract_answer(ask_solver(text)) for text in "ABB")
+first = next((key for key, _ in options.items() for n in (0, 1) if n and 1 / (key != "B")), None)
+return max(votes, key=votes.get), first, 1"""
+    assert run(name, body, ask=recorder(prompts)) == Execution("answered", "B", "A", 1)
+    assert prompts == list("ABB")
+
+
+def test_what_monty_lacks_is_unsupported_and_what_it_offers_imports():
+    lacking = ["import numpy", "import fractions", "yield 1", "bytearray(1)", "from collections import OrderedDict"]
+    assert {result.outcome for result in run_all("portable", map(scaffold, lacking))} == {"unsupported"}
+    offered = re.findall(r"\w+", MODULES["portable"].removeprefix("only").partition("(")[0].replace(" and ", " "))
+    assert run("portable", f"import {', '.join(offered)}\nreturn 'A', 'A', 1").outcome == "answered"
+
+
+@pytest.mark.parametrize(
+    ("name", "victim"),
+    [pytest.param("native", 0, marks=native_only), pytest.param("native", -1, marks=native_only), ("portable", -1)],
+    ids=["fork server", "child", "monty"],
+)
+def test_a_killed_process_is_not_the_programs_fault(name, victim):
+    events, before = [], psutil.Process().children(recursive=True)
+
+    async def ask(prompt):
+        events.append(prompt)
+        if len(events) == 2:
+            [process for process in psutil.Process().children(recursive=True) if process not in before][victim].kill()
+            await asyncio.sleep(0.1)
+        return prompt
+
+    result = run(name, "return ask_solver('A') and ask_solver('B'), 'A', 1", ask=ask, restart=lambda: events.append(0))
+    assert (result.answer, events) == ("B", ["A", "B", 0, "A", "B"])
+
+
+@native_only
+def test_no_process_outlives_a_killed_parent(name):
+    script = f"""
+import asyncio
+from cgr.executor import Limits, open_executor
+async def ask(prompt):
+    print(flush=True)
+    await asyncio.sleep(int(prompt))
+    return ""
+async def main():
+    async with open_executor({name!r}) as executor:
+        programs = [f"ask_solver('{{wait}}')\\nwhile 1: pass" for wait in (0, 60)]
+        await asyncio.gather(*(executor.run(p, "", {{}}, ask, str, Limits(30), 0) for p in programs))
+asyncio.run(main())
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        assert parent.stdout.read(2) == b"\n\n"
+        time.sleep(0.1)
+        family = psutil.Process(parent.pid).children(recursive=True)
+        os.kill(parent.pid, signal.SIGKILL)
+    deadline = time.monotonic() + 10
+    while any(map(alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert len(family) >= 2 and not any(map(alive, family))
+
+
+def test_bad_settings_are_named(monkeypatch):
+    with pytest.raises(CgrError, match="'docker'"):
+        choose_executor("docker")
+    with pytest.raises(CgrError, match="timeout"):
+        Limits(timeout=0)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert choose_executor() == "portable"
+    with pytest.raises(CgrError, match="needs Linux"):
+        choose_executor("native")
+
+
+@native_only
+def test_a_worker_is_confined_and_limited(tmp_path):
+    source = tmp_path / "tool.py"
+    source.write_text("def work(text):\n    return eval(text)")
+
+    async def main():
+        async with Worker(source, ["pygments"]) as worker:
+            assert await worker.call("work", ["[1, __import__('pygments.token').__name__]"], LIMITS) == [1, "pygments"]
+            for text in ("9**9**9**9", "'x' * 10**10", "__import__('os').abort()"):
+                with pytest.raises(TimeoutError):
+                    await worker.call("work", [text], Limits(timeout=0.1))
+            with pytest.raises(RuntimeError, match="PermissionError"):
+                await worker.call("work", [f"open({str(source)!r})"], LIMITS)
+        source.write_text("raise ValueError('broken file')")
+        async with Worker(source, []) as worker:
+            with pytest.raises(CgrError, match="broken file"):
+                await worker.call("work", [], LIMITS)
+
+    asyncio.run(main())
+
+
+@native_only
+def test_the_recorded_scaffolds_agree_on_both_executors(shared):
+    def rows(*paths):
+        return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
+
+    sets = [(shared / "demo/programs.jsonl", shared.glob("demo/[qs]*.jsonl"))]
+    sets += [(path.with_name(path.name[6:]), [path]) for path in shared.glob("programs/items_*.jsonl")]
+
+    async def transcript(executor, program, item):
+        options, prompts = dict(zip(item["option_ids"], item["options"], strict=True)), []
+
+        async def ask(prompt):
+            prompts.append(prompt)
+            draw = zlib.crc32(prompt.encode())
+            key = list(options)[draw % len(options)]
+            return [key, f"It is {key}", options[key], "Yes", "No", "12.5", ""][draw // 97 % 7]
+
+        def extract(text):
+            return text[-1] if text[-1:] in options else None
+
+        return await executor.run(program, item["question"], options, ask, extract, LIMITS, 0), prompts
+
+    async def main():
+        async with open_executor("native") as native, open_executor("portable") as portable:
+            for programs, sources in sets:
+                items = {item["id"]: item for item in rows(*sources)}
+                for row in rows(programs):
+                    pairs.append([await transcript(e, row["program"], items[row["id"]]) for e in (native, portable)])
+
+    pairs = []
+    block_on(main())
+    assert len(pairs) == 228 and {native[0].outcome for native, _ in pairs} == {"answered", "no_answer"}
+    assert [portable[0].outcome for native, portable in pairs if native != portable] == ["unsupported"] * 5
