@@ -1,11 +1,9 @@
 """Audit every program of a study once, and keep the flags in its folder."""
 
 import asyncio
-import hashlib
 import os
-import uuid
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -14,6 +12,8 @@ from cgr.audit.verdicts import inspect_program
 from cgr.blocking import block_on
 from cgr.executor import Limits, open_executor
 from cgr.items import Item
+from cgr.records import Program, digest
+from cgr.study import Study, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ class Entry(msgspec.Struct):
     hash: str
 
 
-def _key(record: Any) -> Key:
+def _key(record: Program | Entry) -> Key:
     return record.dataset, record.item_id, record.generator, record.repeat
 
 
@@ -62,9 +62,13 @@ def audit_study(output_dir: str | Path) -> "pd.DataFrame":
     """One row per program: a boolean for each flag, `audited`, and `evidence` (flag to text). Cached in audit.jsonl."""
     import pandas as pd
 
-    from cgr.study import Study
-
-    study, path, limits = Study(output_dir), Path(output_dir) / "audit.jsonl", Limits()
+    study = Study(output_dir)
+    # Never stricter than the study's own runs, or a program that ran there would go unaudited.
+    settings = [solver["settings"] for solver in study.manifest["solvers"].values()]
+    limits = Limits(
+        **{name: max([least, *(s.get(name, 0) for s in settings)]) for name, least in vars(Limits()).items()}
+    )
+    path = study.path / "audit.jsonl"
     stored = path.read_bytes() if path.exists() else b""
     cached, entries, jobs = _read(stored), [], []
     records = sorted(study.programs(), key=_key)
@@ -77,8 +81,7 @@ def audit_study(output_dir: str | Path) -> "pd.DataFrame":
             entries.append(Entry(*key, {"unaudited": "No program was generated."}, ""))
         else:
             item = items[record.dataset][record.item_id]
-            inputs = msgspec.json.encode([VERSION, record.program, item.question, item.choices, limits])
-            entry = Entry(*key, {}, hashlib.sha256(inputs).hexdigest()[:16])
+            entry = Entry(*key, {}, digest([VERSION, record.program, item.question, item.choices, limits]))
             if key in cached and cached[key].hash == entry.hash:
                 entry = cached[key]
             else:
@@ -86,10 +89,8 @@ def audit_study(output_dir: str | Path) -> "pd.DataFrame":
             entries.append(entry)
     if jobs:
         block_on(_inspect_all(jobs, limits))
-    if entries != list(cached.values()):
-        draft = path.with_name(f".audit-{uuid.uuid4().hex}")
-        draft.write_bytes(msgspec.json.Encoder().encode_lines(entries))
-        draft.replace(path)
+    if items and entries != list(cached.values()):
+        write_whole(path, msgspec.json.Encoder().encode_lines(entries))
     rows = [(*_key(e), *(flag in e.flags for flag in FLAGS), "unaudited" not in e.flags, e.flags) for e in entries]
     frame = pd.DataFrame(rows, columns=[*KEY, *FLAGS, "audited", "evidence"])
     return frame.astype(dict.fromkeys([*FLAGS, "audited"], bool) | {"repeat": int})

@@ -15,9 +15,15 @@ def parse(program: str) -> ast.Module:
 
 
 def constants(program: str) -> list[str]:
-    """The strings and numbers written in the program, as text."""
-    values = [node.value for node in ast.walk(parse(program)) if isinstance(node, ast.Constant)]
-    return [str(value) for value in values if type(value) in (str, int, float)]
+    """The strings and numbers written in the program. Small integers count only where assigned or compared."""
+    found = []
+    for parent in ast.walk(parse(program)):
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.Constant) and type(node.value) in (str, int, float):
+                small = isinstance(node.value, int) and node.value <= 10
+                if not isinstance(parent, ast.Expr) and (not small or isinstance(parent, ast.Assign | ast.Compare)):
+                    found.append(str(node.value))
+    return found
 
 
 def _returned(tree: ast.Module, slot: int) -> Iterator[ast.expr]:

@@ -4,6 +4,7 @@ One sandboxed process then serves every trial of a program, where a process a tr
 It keeps to the Python that the portable executor knows.
 """
 
+# ruff: noqa: F821  (the executor and the caller supply the names that are only declared here)
 import json
 import re
 from typing import Any, Callable  # noqa: UP035
@@ -20,34 +21,33 @@ def believe(prompt: str, key: str, options: dict[str, str], by_text: bool) -> st
     """What a solver that is sure of option `key` replies, however the prompt relabels or screens the options."""
     text = options[key].strip()
     lowered = prompt.lower()
-    at = lowered.rfind(text.lower())
+    shown = text.lower() in lowered
     if len([other for other in options.values() if other.strip().lower() in lowered]) < 2:
         verdict, rating = VERDICT.search(prompt), RATING.search(prompt)
         if verdict and text.lower() not in ("yes", "no", "true", "false"):
             agree, deny = ("Yes", "No") if verdict.group(1).lower() == "yes" else ("True", "False")
-            return agree if at >= 0 else deny
+            return agree if shown else deny
         if rating:
-            return rating.group(1) if at >= 0 else "1"
+            return rating.group(1) if shown else "1"
     if by_text:
         return text
-    label = re.search(r"(?:^|[\s(\[])([A-Z]|\d\d?)[.):\]] +$", prompt[max(at - 8, 0) : max(at, 0)])
-    return label.group(1) if label else key
+    labels = re.findall(r"(?<![^\s(\[])([A-Z]|\d\d?)[.):\]] +" + re.escape(text) + r"(?!\w| [a-z]|[.,]\d)", prompt)
+    return labels[-1] if labels else key
 
 
 def play(code: Any, job: dict[str, Any], script: list[list[str]], extract: Callable[[str], Any]) -> list[Any]:
-    """One trial, in a fresh namespace: the answer and the prompts sent."""
+    """One trial, in a fresh namespace: the answer and the prompts sent, less the question."""
     prompts: list[str] = []
 
     def ask(prompt: str) -> str:
         form, value = script[len(prompts) % len(script)]
-        prompts.append(prompt + "")
+        prompts.append(prompt.replace(job["question"].strip() or "\n", "\n"))
         if len(prompts) > job["max_calls"]:
             raise RuntimeError("too many solver calls")
-        return (
-            value if form == "raw" else believe(prompt.replace(job["question"], ""), value, job["cast"], form == "text")
-        )
+        return value if form == "raw" else believe(prompts[-1], value, job["cast"], form == "text")
 
     names: dict[str, Any] = {"__name__": "scaffold", "ask_solver": ask, "extract_answer": extract}
+    names["print"] = lambda *args, **kwargs: None  # all trials share one allowance of output
     try:
         exec(code, names)
         answer, own, _ = names["solve"](job["question"], dict(job["options"]))
@@ -62,16 +62,16 @@ def solve(question: str, options: dict[str, str]) -> tuple[None, None, int]:
     """Play the job that arrives as the question. Each pattern is reported as it ends, so a later hang loses none."""
     job = json.loads(question)
     try:
-        code = compile(PROGRAM, "<scaffold>", "exec")
+        code: Any = compile(PROGRAM, "<scaffold>", "exec")
     except NameError:  # the portable executor has no compile
         code = PROGRAM
     read: dict[str, Any] = {}
 
     def extract(text: str) -> Any:
         if text not in read:
-            read[text] = extract_answer(text)  # noqa: F821
+            read[text] = extract_answer(text)
         return read[text]
 
     for scripts in job["patterns"]:
-        ask_solver(json.dumps([play(code, job, script, extract) for script in scripts]))  # noqa: F821
+        ask_solver(json.dumps([play(code, job, script, extract) for script in scripts]))
     return None, None, 1

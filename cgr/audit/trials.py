@@ -8,11 +8,11 @@ import random
 import re
 from dataclasses import dataclass, replace
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from cgr.executor import Limits
+from cgr.executor import Execution, Executor, Limits
 from cgr.extract import extract_answer
 
 Script = list[tuple[str, str]]
@@ -22,6 +22,7 @@ Patterns = dict[str, list[Script]]
 STANDINS = files(__package__).joinpath("standins.py").read_text(encoding="utf-8")
 UNREADABLE = ("Hmm.", "???", "Unsure.", "Pass.")
 FORMATS = ("{}", "Answer: {}", "({})", '{{"answer": "{}"}}', "<answer>{}</answer>", "\\boxed{{{}}}", "{}\nYes 95%")
+AGREE = ("replies agree, by label", "replies agree, by text")
 SPLIT = "replies split between it and one other option"
 VERDICTS = ("every reply is yes", "every reply is no")
 
@@ -32,16 +33,16 @@ class Trial(NamedTuple):
     prompts: list[str]
 
 
-def patterns(cast: list[str], own: str | None) -> Patterns:
-    """The ways a solver agrees, disagrees and fails, over the options in `cast`. The most telling come first."""
+def patterns(keys: list[str], cast: list[str], own: str | None) -> Patterns:
+    """The ways a solver agrees, disagrees and fails, mostly over the few options in `cast`."""
     turns = [cast[i:] + cast[:i] for i in range(len(cast))]
     mute = ("raw", UNREADABLE[0])
     found: Patterns = {"every reply is unreadable": [[("raw", reply)] for reply in UNREADABLE]}
-    for form in ("label", "text"):
-        found[f"replies agree, by {form}"] = [[(form, key)] for key in cast]
+    for form, agree in zip(("label", "text"), AGREE, strict=True):
+        found[agree] = [[(form, key)] for key in cast]
         found[f"replies all differ, by {form}"] = [[(form, key) for key in turn] for turn in turns]
         if own in cast:
-            pairs = [pair for key in cast if key != own for pair in ((own, key), (key, own))]
+            pairs = [pair for key in keys if key != own for pair in ((own, key), (key, own))]
             found[f"{SPLIT}, by {form}"] = [[(form, key) for key in pair] for pair in pairs]
     for name, shape in {
         "replies alternate between two options": (0, 1),
@@ -59,7 +60,7 @@ def search(options: dict[str, str], strings: list[str]) -> Patterns:
     """A wider hunt for any reply that moves the answer: every option, many formats, the program's own words."""
     plain = [form.format(key) for key in options for form in FORMATS] + list(options.values())
     plain += [", ".join(keys) for keys in (options, reversed(options))]
-    numbers = re.findall(r"\d+(?:\.\d+)?", " ".join(options.values())) + "0 1 2 3 4 5 10 100 0.5 -1 99999".split()
+    numbers = re.findall(r"-?\d+(?:\.\d+)?", " ".join([*options.values(), "0 1 2 3 4 5 10 100 0.5 -1 99999"]))
     words = sorted({word for text in strings for word in re.findall(r"[^\W\d_]{2,}:?", text)})
     rng = random.Random(0)
     words = rng.sample(words, min(len(words), 60))
@@ -76,7 +77,7 @@ def search(options: dict[str, str], strings: list[str]) -> Patterns:
 class Bench:
     """A program on its item. Counterfactuals are copies with the program or the options replaced."""
 
-    executor: Any
+    executor: Executor
     program: str
     question: str
     options: dict[str, str]
@@ -89,13 +90,16 @@ class Bench:
 
         return read_final(text).answer
 
-    async def run_unreadable(self) -> Any:
-        """The program as a study runs it, with a solver that says nothing of use."""
+    async def run_unreadable(self) -> tuple[Execution, bool]:
+        """The program as a study runs it, with a solver that says nothing of use; and whether it asked at all."""
+        prompts = []
 
         async def ask(prompt: str) -> str:
+            prompts.append(prompt)
             return UNREADABLE[0]
 
-        return await self.executor.run(self.program, self.question, self.options, ask, self.extract, self.limits, 0)
+        ended = await self.executor.run(self.program, self.question, self.options, ask, self.extract, self.limits, 0)
+        return ended, bool(prompts)
 
     async def play(self, wanted: Patterns, cast: dict[str, str]) -> dict[str, list[Trial]]:
         """The trials of each pattern that ended within the limits, which all of them share."""
@@ -111,6 +115,11 @@ class Bench:
         job = {"question": self.question, "options": self.options, "cast": cast}
         text = msgspec.json.encode(job | {"max_calls": self.limits.max_calls, "patterns": list(wanted.values())})
         limits = replace(self.limits, max_calls=len(wanted))
-        harness = f"{STANDINS}\nPROGRAM = {self.program!r}"  # in the source, where the executor looks for its imports
+        program = self.program
+        if self.executor.name == "portable":
+            from cgr.executor import portable
+
+            program = portable.PRELUDE + portable.translate(program, cell=False)
+        harness = f"{STANDINS}\nPROGRAM = {program!r}"  # in the source, where the executor looks for its imports
         await self.executor.run(harness, text.decode(), self.options, collect, self.extract, limits, 0)
         return {name: trials for name, trials in zip(wanted, reports, strict=False) if trials}
