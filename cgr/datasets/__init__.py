@@ -1,11 +1,13 @@
 """Items from a built-in name, a file, a DataFrame or a list, with a record of where they came from."""
 
 import difflib
+import gc
 import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
@@ -16,10 +18,11 @@ import msgspec
 from cgr.datasets.adapters import Row
 from cgr.datasets.columns import at_row, is_header, read_items
 from cgr.datasets.download import fetch, sha256
-from cgr.datasets.files import Rows, read_rows, refuse_large
+from cgr.datasets.files import SHEETS, Rows, read_rows, refuse_large
 from cgr.datasets.sources import SOURCES, Source, recognise
 from cgr.errors import CgrError
 from cgr.items import Item
+from cgr.paths import locate
 from cgr.plugins import load_function
 
 __all__ = ["Dataset", "load_dataset", "load_items"]
@@ -96,12 +99,25 @@ def load_dataset(
             elif shape and (forced or not columns):
                 outcomes = _adapt_built_in(rows, shape, first[1])
             else:
-                outcomes = read_items(rows, columns or {}, gold_format)
-        items, report = _collect(outcomes)
+                outcomes = read_items(rows, columns or {}, gold_format, sheet=label.lower().endswith(SHEETS))
+        with _collector_paused():
+            items, report = _collect(outcomes)
     except (CgrError, OSError) as error:
         raise CgrError(f"{label}{',' if str(error).startswith('row ') else ':'} {str(error).rstrip('.')}.") from error
     provenance = _origin(label, built_in, SOURCES.get(shape or ""), shape) | {"sha256": _digest(paths, items)}
     return Dataset(name or Path(label).stem, items, provenance | report)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Items hold no cycles, yet searching them for some takes 40% of a large load."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 def _built_in(text: str, names: Iterable[str]) -> str | None:
@@ -121,7 +137,7 @@ def _locate(source: Any) -> tuple[str | None, list[Path]]:
     if isinstance(source, str) and (name := _built_in(source, DEMOS | SOURCES)):
         demo = [Path(__file__).parents[1] / "demo" / f"{part}.jsonl" for part in DEMOS.get(name, [])]
         return name, demo or fetch(name, SOURCES[name])
-    path = Path(source).expanduser()
+    path = locate(Path(source))
     if not os.path.isfile(path):
         advice = f"The working folder is {Path.cwd()}." if path.suffix else _suggest(str(source), DEMOS | SOURCES)
         raise CgrError(f"{str(source)!r} is neither a file nor a built-in dataset. {advice}")

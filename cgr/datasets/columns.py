@@ -19,7 +19,7 @@ from cgr.items import LETTERS, Item, as_text, clean_label
 # The usual names of each role, best first, as `_key` spells them.
 NAMES = {
     "id": "id itemid questionid qid uid uuid",
-    "question": "question questiontext questionstem stem problem prompt query q input text",
+    "question": "question questiontext questionstem stem problem prompt query input text",
     "context": "context passage",
     "options": "options choices answerchoices answeroptions alternatives endings",
     "option_ids": "optionids optionlabels",
@@ -32,7 +32,9 @@ VAGUE_ANSWERS = ["key", "label", "target", "ans", "solution"]  # the gold only w
 CATEGORIES = ["subject", "category", "topic", "level"]
 _OPTION = re.compile(r"(?:option|opt|choice|answer|ans|alternative|ending)([a-z]|\d\d?)|([a-z]|\d\d?)")
 _FLAG = re.compile(r"(?:is)?correct([a-z]|\d\d?)|(?:option|choice)?([a-z]|\d\d?)(?:is)?correct")
+_LIKE_OPTIONS = re.compile("option|choice|distractor|incorrect|wrong")
 _LETTER = re.compile(r"\(?[A-Ja-j](?:[.)]?|[.)]\s.*)", re.S)
+_NO_ANSWER = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?[\d.]+,\d+|\d+(\s\d{3})+|NaN|(?i:n/a)|#[A-Z/0]+[!?]?")
 
 Layout = dict[str, list[Any]]  # role to its columns
 
@@ -52,11 +54,13 @@ class Draft(msgspec.Struct, gc=False):
 
 def is_header(cells: list[Any], columns: dict[str, Any]) -> bool:
     keys = {_key(cell) for cell in cells if isinstance(cell, str) and len(cell) < 200}
-    mapped = {_key(name) for name in columns.values()} - {""}
-    return bool(keys & mapped or "question" in map(ROLES.get, keys)) and len(keys - {""}) > 1
+    mapped = {_key(name) for given in columns.values() for name in (given, *str(given).split(","))} - {""}
+    known = [key for key in keys if key in mapped or key in ROLES or key in VAGUE_ANSWERS or _OPTION.fullmatch(key)]
+    return len(known) > 1 and any(key in mapped or ROLES.get(key) == "question" for key in known)
 
 
-def read_items(rows: Rows, columns: dict[str, Any], gold_format: str | None) -> Iterator[tuple[int, Item]]:
+def read_items(rows: Rows, columns: dict[str, Any], gold_format: str | None, sheet: bool) -> Iterator[tuple[int, Item]]:
+    """`sheet` says that a spreadsheet may have written the rows, in any language's number format."""
     if gold_format not in (None, *FORMATS):
         raise CgrError(f"gold_format is one of {', '.join(FORMATS)}, not {gold_format!r}")
     layout = lru_cache(lambda names: _layout(names, columns))
@@ -65,6 +69,12 @@ def read_items(rows: Rows, columns: dict[str, Any], gold_format: str | None) -> 
     if gold_format != "text" and all(_LETTER.fullmatch(str(draft.golds[0]).strip()) for draft in bare):
         for draft in bare:  # graded as free response, such a row would be silently wrong
             at_row(draft.row, _find_inline, draft)
+    for draft in bare if sheet and gold_format != "text" else []:
+        if not draft.options and (_NO_ANSWER.fullmatch(_text(draft.golds[0])) or _key(draft.question) == "total"):
+            raise CgrError(
+                f"row {draft.row}: the answer {draft.golds[0]!r} may be a local number format, a gap or a total. "
+                "Write numbers as 1200.5 and lists as 2, 5, or set gold_format='text' to keep answers as they are"
+            )
     shared = {gold_format} if gold_format else set(FORMATS)
     for draft in drafts:
         if draft.options:
@@ -105,7 +115,9 @@ def _layout(names: tuple[Any, ...], columns: dict[str, Any]) -> Layout:
     if "options" not in mapped:
         layout["options"] = layout["options"][:1] or _series(_OPTION, free)
         stems = Counter(key[:-1] for key in free if len(key) > 1 and key[-1] in "12ab")
-        if not layout["options"] and (unknown := [stem for stem, count in stems.items() if count > 1]):
+        unknown = [stem for stem, count in stems.items() if count > 1]
+        unknown += [name for key, name in free.items() if key not in ROLES and _LIKE_OPTIONS.search(key)]
+        if unknown and not layout["options"]:  # or the rows would silently become free response
             raise CgrError(f"are the {unknown[0]!r} columns options? Name them in columns={{'options': ...}}, or ''")
     layout |= mapped
     for role in ("question", "answer"):
@@ -135,8 +147,8 @@ def _draft(number: int, row: Any, layouts: Any) -> Draft:
     layout = layouts(tuple(row))
     cells = [row[name] for name in layout["options"]]
     labels, options, flags = _options(_unpack(cells[0]) if len(cells) == 1 else cells)
-    if layout["option_ids"] and options:
-        labels = [clean_label(label) for label in _unpack(row[layout["option_ids"][0]]) or LETTERS[: len(options)]]
+    if layout["option_ids"] and options and (given := _unpack(row[layout["option_ids"][0]])) and given != labels:
+        labels = list(map(clean_label, given if isinstance(given, list) else re.findall(r"\w+", _text(given))))
     if len(options) == 1 or len(options) > len(LETTERS) or len(set(labels)) != len(options):
         raise CgrError("an item needs 2 to 26 options, each with its own label")
     flags = flags or [row[name] for name in layout["flags"][: len(options)]]
@@ -184,7 +196,7 @@ def _options(given: Any) -> tuple[list[str], list[str], list[Any]]:
     labels: Iterable[Any] | None = None
     flags = []
     if isinstance(given, dict):
-        parallel = isinstance(given.get("text"), list)
+        parallel = isinstance(given.get("text"), list) and isinstance(given.get("label"), list | None)
         labels, given = (given.get("label"), given["text"]) if parallel else (given, list(given.values()))
     elif isinstance(given, list) and given and isinstance(given[0], dict):
         parts = [{_key(key): value for key, value in one.items()} if isinstance(one, dict) else {} for one in given]
@@ -246,7 +258,8 @@ def _item(draft: Draft, shared: set[str]) -> Item:
             raise CgrError("the golds are indexes, but this row has no options")
         return Item.from_answer(draft.question, draft.golds[0], id=draft.id, meta=draft.meta)
     marked = choose(draft.readings, shared, draft.golds[0], draft.labels)
-    plain = draft.labels == LETTERS[: len(draft.labels)]
-    options = draft.options if plain else dict(zip(draft.labels, draft.options, strict=True))
-    flags = [at in marked for at in range(len(options))]
+    flags = [at in marked for at in range(len(draft.options))]
+    if draft.labels == LETTERS[: len(flags)]:
+        return Item(draft.id, draft.question, draft.options, draft.labels, flags, None, draft.meta)
+    options = dict(zip(draft.labels, draft.options, strict=True))
     return Item.from_choices(draft.question, options, gold=flags, id=draft.id, meta=draft.meta)

@@ -47,15 +47,16 @@ def _from_url(source: Source, file: str) -> Path:
     from http.client import HTTPException
     from urllib.request import urlopen
 
-    from huggingface_hub import cached_assets_path
+    from huggingface_hub import constants
 
-    path = cached_assets_path("cgr", "datasets", str(source.revision)) / Path(file).name
+    path = Path(constants.HF_ASSETS_CACHE, "cgr", str(source.revision), Path(file).name)
     if not path.exists():
         try:
             with urlopen(f"{source.origin}/{source.revision}/{file}", timeout=30) as reply:
                 data = reply.read()
         except (OSError, HTTPException) as error:
             raise _unreachable(source, file, error) from error
+        path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:  # a concurrent run never sees half a file
             (partial := Path(folder, path.name)).write_bytes(data)
             partial.replace(path)

@@ -13,6 +13,7 @@ from cgr.errors import CgrError
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 2_000_000
+SHEETS = (".csv", ".tsv", ".txt", ".xlsx")
 TOP = 50  # the header lies within so many rows
 
 Rows = Iterator[tuple[int, Any]]

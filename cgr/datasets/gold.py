@@ -15,6 +15,11 @@ Readings = dict[str, tuple[int, ...]]  # format to the positions that the gold m
 
 def readings(gold: Any, labels: list[str], options: list[str]) -> Readings:
     """Every way in which this gold makes sense for these options."""
+    if isinstance(gold, list) and set(map(type, gold)) == {bool}:
+        marked = tuple([at for at, flag in enumerate(gold) if flag])
+        return {"flags": marked} if marked and len(gold) == len(options) else {}
+    if gold in labels and gold.isalpha() and gold not in options and gold.lower() not in options:
+        return {"letter": (labels.index(gold),)}  # the common case, settled quickly
     texts = list(map(as_text, gold)) if isinstance(gold, list) else [as_text(gold)]
     parts = texts
     if len(texts) == 1 and len(texts[0]) > 1:

@@ -48,7 +48,7 @@ def _cells(book: CalamineWorkbook, name: str, xml: bytes, formats: dict[str, str
     corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', xml[:4096])  # every cell up to it is allocated
     if corner and _column(corner[1]) * int(corner[2]) > 25 * MAX_ROWS:
         raise CgrError(f"sheet {name!r} reaches to cell {(corner[1] + corner[2]).decode()}. Delete the stray cells")
-    rows: list[list[Any]] = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    rows: list[list[Any]] = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
     for style, code in formats.items():
         for column, row in re.findall(rb'<c r="([A-Z]+)(\d+)" s="%b"(?: t="n")?>' % style.encode(), xml):
             for cells in rows[int(row) - 1 : int(row)]:
@@ -69,7 +69,7 @@ def _as_typed(value: Any, code: str) -> Any:
     """A number with its format's percent sign, currency and zeros. No digit is rounded away."""
     code = re.sub(r"\[(?:\$([^\]-]*))?[^\]]*\]|[_*].", lambda match: match[1] or "", code)
     digits = re.search(r"(0+)(?:\.(0+))?", code)
-    if not isinstance(value, float) or not digits or "E" in code:
+    if not isinstance(value, float) or not digits or "E" in code or "e" in f"{value:.15g}":
         return value
     whole, _, fraction = f"{value * 100 if '%' in code else value:.15g}".partition(".")
     number = f"{whole.zfill(len(digits[1]))}.{fraction.ljust(len(digits[2] or ''), '0')}".rstrip(".")
