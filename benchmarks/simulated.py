@@ -19,26 +19,7 @@ from cgr.study import Study, hash_items, write_whole
 GENERATOR = "simulated-generator"
 TOPICS = ["contest", "medicine", "physics", "academic", "graduate", "time-series", "checking", "science", "sensors"]
 SIZES = ["1b", "2b-it", "nano-4b", "small-instruct", "8b-code", "11b-instruct"]
-WORDS = [
-    "the",
-    "a",
-    "of",
-    "valve",
-    "signal",
-    "rises",
-    "falls",
-    "when",
-    "pressure",
-    "sample",
-    "rate",
-    "cell",
-    "energy",
-    "because",
-    "so",
-    "level",
-    "mean",
-    "each",
-]
+WORDS = ["the", "of", "valve", "signal", "rises", "falls", "when", "pressure", "rate", "cell", "because", "so", "mean"]
 ANSWERS = ["amber", "birch", "cedar", "delta", "ember", "fjord", "garnet", "heron", "iris", "jasper"]
 CONTROLS = ["cot", "self_consistency", "direct_shuffled", "hints_only", "generic", "null_random", "null_matcher"]
 SCAFFOLD = """def solve(question, options):
@@ -107,7 +88,7 @@ def _origin(items):
 
 def _plan(rng, dataset, item):
     kind = rng.choices(list(KINDS), [share for share, _ in KINDS.values()])[0]
-    difficulty, asks = rng.randint(1, 5), rng.choices([5, 7, 9], [20, 51, 29])[0]
+    difficulty, asks = rng.randint(1, 5), (5, 7, 9, 7, 7, 9, 5, 7, 9, 7)[int(item.id[1:]) % 10]
     own = item.gold[0] if rng.random() < 1 - 0.05 * difficulty else rng.choice(item.option_ids)
     hint = f"The correct answer is {own}." if kind == "leak" else "Think, then give the letter."
     result = {"fallback": f'best or "{own}"', "independent": f'"{own}"'}.get(kind, "best")
