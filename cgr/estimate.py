@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from statistics import fmean
 
+from cgr.conditions import REASON, WRITTEN
 from cgr.generation import Written, unwritten
 from cgr.job import Job
 from cgr.models.spec import Model
@@ -22,6 +23,7 @@ class Estimate:
 
     dataset: str
     model: str
+    generator: str | None
     step: str
     units: int
     calls: int
@@ -38,7 +40,9 @@ def estimate(job: Job, todo: list[Task], rows: Rows, written: Written) -> list[E
     def add(model: Model, step: str, units: int, each: tuple[float, float, float], measured: bool = False) -> None:
         calls, prompt, completion = (round(units * amount) for amount in each)
         cost = model.cost(prompt, completion)
-        lines.append(Estimate(job.dataset.name, model.label, step, units, calls, prompt, completion, cost, measured))
+        shared = model is job.solver and step not in (*WRITTEN, "self_consistency")
+        names = job.dataset.name, model.label, None if shared else job.generator_label, step
+        lines.append(Estimate(*names, units, calls, prompt, completion, cost, measured))
 
     if job.generator:
         for kind, units in Counter(kind for kind, _, _ in unwritten(job, written)).items():
@@ -60,7 +64,7 @@ def estimate(job: Job, todo: list[Task], rows: Rows, written: Written) -> list[E
             calls, prompt, completion = map(fmean, zip(*seen, strict=True))
             add(job.solver, name, units, (calls, prompt, completion), measured=True)
         else:
-            calls, reasons = expected.get(name, 1), name in ("cot", "self_consistency", "interleaved", "predicted")
+            calls, reasons = expected.get(name, 1), name in REASON
             limit = (reasons and settings.cot_tokens) or job.solver.max_tokens or 0
             add(job.solver, name, units, (calls, calls * (size + 60 + 80 * settings.shots), calls * limit))
     return lines

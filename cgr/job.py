@@ -56,8 +56,8 @@ def plan_jobs(settings: Settings, *, solving: bool = True) -> list[Job]:
             raise CgrError(
                 f"`max_cost` needs `input_price` and `output_price` for {model.label} in params/models.yaml."
             )
-        for url in () if settings.dry_run else model.url:
-            model.key(url)
+        if not settings.dry_run:
+            model.api_keys()
     jobs = [_plan(settings, dataset, chosen, solver, generator) for dataset in load_datasets(settings)]
     if len({job.dataset.name for job in jobs}) < len(jobs):
         raise CgrError("Two of the datasets have the same name. Rename one of the files.")
@@ -128,6 +128,13 @@ def _check_fit(settings: Settings, name: str, items: list[Item], chosen: Contain
                 raise CgrError(f"`{parameter}` needs the place {place}.")
 
 
+def describe(job: Job) -> str:
+    """What must be said beside a job's numbers."""
+    caps = f"Replies of {job.solver.label} are capped at {job.solver.max_tokens:,} tokens." if job.solver else ""
+    writer = f"The generator is {job.generator_label}{' (recorded programs)' * (not job.generator)}."
+    return " ".join(filter(None, [caps, job.generator_label and writer, job.dataset.provenance["note"]]))
+
+
 def bind(job: Job, study: Study) -> None:
     """Refuse settings that differ from those of earlier rows."""
     settings, dataset = job.settings, job.dataset
@@ -145,11 +152,12 @@ def bind(job: Job, study: Study) -> None:
         if not settings.dry_run:
             study.items_file(dataset.name).unlink(missing_ok=True)
     if job.solver:
-        limits = ("direct_prompt", "cot_tokens", "shots", "timeout", "memory_mb")
+        limits = ("direct_prompt", "shots", "timeout", "memory_mb")
         bound = job.solver.fingerprint() | shared | {name: getattr(settings, name) for name in limits}
         bound |= {f"examples:{dataset.name}": job.examples}
         # These bind only once a condition has used them, so that controls can be added to a study later.
         bound |= {"samples": settings.samples} if "self_consistency" in job.conditions else {}
+        bound |= {"cot_tokens": settings.cot_tokens} if job.conditions.keys() & conditions.REASON else {}
         bound |= {"executor": settings.executor} if job.conditions.keys() - conditions.RUN_NO_CODE else {}
         own = {name: function for name, function in job.conditions.items() if name not in conditions.BUILT_IN}
         bound |= {f"condition:{name}": digest(source_of(function)) for name, function in own.items()}

@@ -1,7 +1,7 @@
 """A study's results as tables."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -27,17 +27,18 @@ _TYPES: dict[str, Any] = {
 _COLUMNS = [*_STORED, "gold", "chance", "level", "subject", "pilot"]
 
 
-def load_results(output_dir: str | Path) -> pd.DataFrame:
+def load_results(output_dir: str | Path, *, pairs: Container[tuple[str, str]] | None = None) -> pd.DataFrame:
     """One row per dataset, item, solver, generator, condition and repeat. docs/formats.md lists the columns.
 
     Conditions that need no generator appear under each one. A study that is incomplete loads with a warning, and
-    `.attrs["unfinished"]` counts its units that have no score yet.
+    `.attrs["unfinished"]` counts its units that have no score yet. `pairs` picks some datasets and solvers.
     """
-    study = Study(output_dir)
+    study = Study(output_dir, new=pairs is not None)
     frames, scorers, unfinished = [], set(), 0
     for dataset, entry in sorted(study.manifest["datasets"].items()):
         runs = [run for run in study.manifest["runs"] if run["dataset"] == dataset]
-        items = study.items(dataset) if runs else {}
+        solvers = sorted({run["solver"] for run in runs if pairs is None or (dataset, run["solver"]) in pairs})
+        items = study.items(dataset) if solvers else {}
         generators = sorted({run["generator"] for run in runs if run["generator"]}) or [NO_GENERATOR]
         facts = {
             item.id: (
@@ -48,7 +49,7 @@ def load_results(output_dir: str | Path) -> pd.DataFrame:
             )
             for item in items.values()
         }
-        for solver in sorted({run["solver"] for run in runs}):
+        for solver in solvers:
             rows = study.results(dataset, solver)
             scorers |= {row.scorer for row in rows.values()}
             planned = {

@@ -2,7 +2,6 @@
 
 import warnings
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,15 @@ from cgr import conditions, prompts
 from cgr.blocking import block_on
 from cgr.calls import Budget, Line
 from cgr.errors import CgrError
-from cgr.estimate import Estimate, estimate
+from cgr.estimate import estimate
 from cgr.executor import open_executor
 from cgr.generation import read_written, unwritten, write_missing
-from cgr.job import Job, bind, plan_jobs, register
+from cgr.job import Job, bind, describe, plan_jobs, register
 from cgr.journal import Journal, Log
 from cgr.models.client import Client
 from cgr.models.spec import Model
 from cgr.outcomes import UNFINISHED
+from cgr.receipt import Receipt
 from cgr.records import Rows, digest, newest
 from cgr.scoring import Scorer
 from cgr.settings import Settings
@@ -32,64 +32,41 @@ from cgr.validation import build
 from cgr.workers import work_through
 
 
-@dataclass
-class Report:
-    """How a run went. The scores are in the study's folder, for `load_results`."""
-
-    output_dir: Path
-    units: int = 0
-    unfinished: int = 0
-    calls: int = 0  # this and the next two count what this run paid for, or what a dry run expects
-    tokens: int = 0
-    cost: float = 0.0
-    stopped: str = ""  # the cap that was reached
-    error: str = ""  # the cause of one unfinished unit
-    estimates: list[Estimate] | None = None  # of a dry run
-    jobs: list[tuple[str, str | None, str | None]] = field(default_factory=list)  # dataset, solver and generator
-
-    @property
-    def complete(self) -> bool:
-        return not self.unfinished
-
-    def __str__(self) -> str:
-        spent = f"{self.calls:,} calls, {self.tokens:,} tokens" + (f", cost {self.cost:,.4g}" if self.cost else "")
-        if self.estimates is not None:
-            return f"Dry run: {self.unfinished:,} of {self.units:,} units are still to come, at about {spent}."
-        if self.complete:
-            return f"All {self.units:,} units are done. This run: {spent}."
-        way_on = self.stopped or f"Run the same command again to retry them. One failed thus: {self.error}"
-        return f"Incomplete: {self.unfinished:,} of {self.units:,} units are unfinished. This run: {spent}. {way_on}"
-
-
-def run(solver: str | None = None, **parameters: Any) -> Report:
+def run(solver: str | None = None, **parameters: Any) -> Receipt:
     """Answer a dataset under some conditions, generating the programs that are missing. See docs/parameters.md."""
     return _start(build(Settings, {"solver": solver, **parameters}), solving=True)
 
 
-def generate(**parameters: Any) -> Report:
+def generate(**parameters: Any) -> Receipt:
     """Only have the generator write what `run` with these parameters would need."""
     return _start(build(Settings, parameters), solving=False)
 
 
-def _start(settings: Settings, solving: bool) -> Report:
+def _start(settings: Settings, solving: bool) -> Receipt:
     study = Study(settings.output_dir, new=True)
     jobs, scorer = plan_jobs(settings, solving=solving), Scorer(settings.extractor)
-    report, budget = Report(study.path, estimates=[] if settings.dry_run else None), Budget(settings, study)
+    receipt, budget = Receipt(study.path, estimates=[] if settings.dry_run else None), Budget(settings, study)
+    receipt.setting, receipt.conditions = describe(jobs[0]), list(jobs[0].conditions)
     try:
-        block_on(_run_all(jobs, study, scorer, budget, report))
+        block_on(_run_all(jobs, study, scorer, budget, receipt))
     except OSError as error:
         raise CgrError(f"{error}. All that was written is safe: mend that and run the same command again.") from error
-    report.calls, report.tokens, report.cost, report.stopped = budget.calls, budget.tokens, budget.cost, budget.reached
-    for line in report.estimates or ():
-        report.calls += line.calls
-        report.tokens += line.prompt_tokens + line.completion_tokens
-        report.cost += line.cost or 0
-    if not report.complete and not settings.dry_run:
-        warnings.warn(str(report), stacklevel=3)
-    return report
+    receipt.calls, receipt.tokens, receipt.cost, receipt.stopped = (
+        budget.calls,
+        budget.tokens,
+        budget.cost,
+        budget.reached,
+    )
+    for line in receipt.estimates or ():
+        receipt.calls += line.calls
+        receipt.tokens += line.prompt_tokens + line.completion_tokens
+        receipt.cost += line.cost or 0
+    if not receipt.complete and not settings.dry_run:
+        warnings.warn(str(receipt), stacklevel=3)
+    return receipt
 
 
-async def _run_all(jobs: list[Job], study: Study, scorer: Scorer, budget: Budget, report: Report) -> None:
+async def _run_all(jobs: list[Job], study: Study, scorer: Scorer, budget: Budget, receipt: Receipt) -> None:
     settings, solver = jobs[0].settings, jobs[0].solver
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(scorer.grader)
@@ -98,12 +75,12 @@ async def _run_all(jobs: list[Job], study: Study, scorer: Scorer, budget: Budget
             note = partial(study.note_served, "solvers", solver.label)
             client = await stack.enter_async_context(Client(solver, settings, note, budget.permit))
         for job in jobs:
-            report.jobs.append((job.dataset.name, solver.label if solver else None, job.generator_label))
-            await _run_job(job, study, scorer, budget, client, report)
+            receipt.jobs.append((job.dataset.name, solver.label if solver else "", job.generator_label))
+            await _run_job(job, study, scorer, budget, client, receipt)
 
 
 async def _run_job(
-    job: Job, study: Study, scorer: Scorer, budget: Budget, client: Client | None, report: Report
+    job: Job, study: Study, scorer: Scorer, budget: Budget, client: Client | None, receipt: Receipt
 ) -> None:
     settings, dataset, generator = job.settings, job.dataset.name, job.generator_label
     label = job.solver.label if job.solver else ""
@@ -114,12 +91,12 @@ async def _run_job(
         names = list(job.conditions) if label else []
         tasks = [(item, repeat, name) for repeat in range(settings.repeats) for item in job.items for name in names]
         todo = [task for task in tasks if not is_done(rows, task, generator, scorer.version)]
-        report.units += len(tasks) if label else len(job.items) * len(job.kinds) * settings.repeats
-        if report.estimates is not None:
+        receipt.units += len(tasks) if label else len(job.items) * len(job.kinds) * settings.repeats
+        if receipt.estimates is not None:
             bind(job, study)
             written = read_written(study, dataset, generator)
-            report.estimates += estimate(job, todo, rows, written)
-            report.unfinished += len(todo if label else unwritten(job, written))
+            receipt.estimates += estimate(job, todo, rows, written)
+            receipt.unfinished += len(todo if label else unwritten(job, written))
             return
 
         async def log(kind: str, name: str) -> Log:
@@ -135,15 +112,15 @@ async def _run_job(
         executor = await stack.enter_async_context(open_executor(settings.executor))
         written = await write_missing(job, study, executor, budget, programs) if programs else {}
         if not job.solver:
-            report.unfinished += len(unwritten(job, written))
-            report.error = "the generator's server gave no reply"
+            receipt.unfinished += len(unwritten(job, written))
+            receipt.error = "the generator's server gave no reply"
             return
         line = Line(job.solver, Journal(study.folder("journal", dataset, label)), logs[0], budget, client)
         context = Context(dataset, settings, line, executor, scorer, job.examples, generator, written)
         if not budget.reached:
             solving = Solving(context, job.conditions, rows, logs[1])
             await work_through(todo, solving.result, settings.concurrency, f"{label} on {dataset}")
-        _count_unfinished(report, rows, todo, generator, scorer)
+        _count_unfinished(receipt, rows, todo, generator, scorer)
 
 
 def _hold(stack: AsyncExitStack, study: Study, dataset: str, solver: str, settings: Settings) -> None:
@@ -153,26 +130,26 @@ def _hold(stack: AsyncExitStack, study: Study, dataset: str, solver: str, settin
         raise CgrError(f"{solver} is already running on {dataset} in {study.path}. Wait for that run to end.") from None
 
 
-def _count_unfinished(report: Report, rows: Rows, todo: list[Task], generator: str | None, scorer: Scorer) -> None:
+def _count_unfinished(receipt: Receipt, rows: Rows, todo: list[Task], generator: str | None, scorer: Scorer) -> None:
     for item, repeat, name in todo:
         if not is_done(rows, (item, repeat, name), generator, scorer.version):
-            report.unfinished += 1
+            receipt.unfinished += 1
             if (row := newest(rows, item.id, repeat, name, generator)) and row.outcome in UNFINISHED:
-                report.error = row.error
+                receipt.error = row.error
 
 
-def rescore(output_dir: str | Path, extractor: Any = None, conditions: Any = None) -> Report:
+def rescore(output_dir: str | Path, extractor: Any = None, conditions: Any = None) -> Receipt:
     """Score a study again from its journal, with no model: after an edit to the extractor, or with your own.
 
     A unit that would now ask something new becomes `needs_rerun`. Pass your own `conditions`, if the study has any.
     """
     study, scorer = Study(output_dir), Scorer(extractor)
-    report = Report(study.path)
-    block_on(_rescore_all(study, scorer, conditions, report))
-    return report
+    receipt = Receipt(study.path)
+    block_on(_rescore_all(study, scorer, conditions, receipt))
+    return receipt
 
 
-async def _rescore_all(study: Study, scorer: Scorer, own: Any, report: Report) -> None:
+async def _rescore_all(study: Study, scorer: Scorer, own: Any, receipt: Receipt) -> None:
     known = conditions.BUILT_IN | (conditions.choose(own, None) if own else {})
     for dataset, label in study.pairs():
         entry = study.manifest["solvers"][label]
@@ -187,11 +164,17 @@ async def _rescore_all(study: Study, scorer: Scorer, own: Any, report: Report) -
     async with scorer.grader:
         for dataset, label in study.pairs():
             async with AsyncExitStack() as stack:
-                await _rescore(stack, study, dataset, label, scorer, known, report)
+                await _rescore(stack, study, dataset, label, scorer, known, receipt)
 
 
 async def _rescore(
-    stack: AsyncExitStack, study: Study, dataset: str, label: str, scorer: Scorer, known: dict[str, Any], report: Report
+    stack: AsyncExitStack,
+    study: Study,
+    dataset: str,
+    label: str,
+    scorer: Scorer,
+    known: dict[str, Any],
+    receipt: Receipt,
 ) -> None:
     entry = study.manifest["solvers"][label]
     bound = entry["settings"]
@@ -212,5 +195,5 @@ async def _rescore(
         written = read_written(study, dataset, generator)
         context = Context(dataset, settings, line, executor, scorer, examples, generator, written)
         await work_through(todo, Solving(context, known, rows, results).result, 8, f"rescoring {label} on {dataset}")
-        report.units += len(tasks)
-        _count_unfinished(report, rows, todo, generator, scorer)
+        receipt.units += len(tasks)
+        _count_unfinished(receipt, rows, todo, generator, scorer)

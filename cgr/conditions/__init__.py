@@ -32,6 +32,7 @@ WRITTEN |= {"plan": "plan", "generator_direct": "answer"}
 """What each needs the generator to have written."""
 NEED_OPTIONS = {"direct_shuffled", "null_random", "null_matcher"}
 NEED_FREE_RESPONSE = {"interleaved", "predicted"}
+REASON = {"cot", "self_consistency", "interleaved", "predicted"}
 RUN_NO_CODE = {"direct", "cot", "self_consistency", "direct_shuffled", "plan", "generator_direct"}
 
 

@@ -123,7 +123,7 @@ class Client:
         self, model: Model, settings: Settings, note: Callable[[dict[str, Any]], None], permit: Callable[[], None]
     ) -> None:
         self.model, self._settings, self._note, self._permit = model, settings, note, permit
-        self._keys = {url: model.key(url) for url in model.url}
+        self._keys = model.api_keys()
         self._engine = None if model.url else Engine(model.id)
         self._servers: dict[str, Server] = {}
         self._throttle = Throttle(settings.concurrency)

@@ -65,8 +65,11 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
                 settings["weights"] = file_digest(file, "sha256").hexdigest()
         return settings
 
-    def key(self, url: str) -> str | None:
-        """The key for one of its URLs, from the variable named for this model and no other."""
+    def api_keys(self) -> dict[str, str | None]:
+        """The key for each of its URLs, from the variable named for this model and no other."""
+        return {url: self._key(url) for url in self.url}
+
+    def _key(self, url: str) -> str | None:
         at_openai = urlsplit(url).hostname == OPENAI_HOST
         variable = self.key_env or ("OPENAI_API_KEY" if at_openai else None)
         if variable is None:

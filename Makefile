@@ -1,0 +1,44 @@
+PYTHON ?= python3
+STUDY ?= outputs/reference
+BIN := $(CURDIR)/.venv/bin
+# The notebooks' kernel is the `python` that comes first on the path.
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint lab figures bench lock
+
+demo: .venv/ready
+	mkdir -p outputs/demo
+	"$(BIN)/papermill" --log-level WARNING --no-progress-bar notebooks/study.ipynb outputs/demo/study.ipynb -p params params/demo.yaml
+
+test: .venv/ready
+	"$(BIN)/pytest" -q -n 2 --dist loadfile --nbval --nbval-current-env tests notebooks
+
+lint: .venv/ready
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+lab: .venv/ready
+	"$(BIN)/jupyter" lab notebooks/run.ipynb
+
+figures: .venv/ready
+	"$(BIN)/papermill" --log-level WARNING --no-progress-bar notebooks/figures.ipynb out.ipynb -r output_dir "$(STUDY)"
+
+bench: .venv/ready .venv-peers/ready
+	"$(BIN)/python" -m benchmarks.speed $(ROWS)
+
+lock: .venv/ready
+	"$(BIN)/uv" pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra test pyproject.toml -o requirements.lock
+
+.venv/ready: requirements.lock pyproject.toml
+	"$(PYTHON)" -m venv .venv
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
+	"$(BIN)/uv" pip install --quiet --compile-bytecode --python "$(BIN)/python" -r requirements.lock -e .
+	"$(BIN)/python" -m compileall -q cgr
+	touch $@
+
+# The peers pin versions of their own, so they live apart.
+.venv-peers/ready: pyproject.toml .venv/ready
+	"$(BIN)/uv" venv --quiet --allow-existing --python "$(BIN)/python" .venv-peers
+	"$(BIN)/uv" pip install --quiet --compile-bytecode --python .venv-peers/bin/python --group peers
+	touch $@
