@@ -108,7 +108,8 @@ def test_each_cell_has_the_whole_allowance():
 @native_only
 def test_state_survives_a_crash_and_a_killed_server():
     with cgr.Session() as session:
-        session.execute("import os, numpy, sympy")
+        session.execute("import os")
+        session.execute("import numpy, sympy")
         assert "crashed" in session.execute("os.abort()")
         server = psutil.Process(int(session.execute("os.getpid()"))).parent()
         server.kill()

@@ -93,7 +93,7 @@ class Executor:
             return Execution(stop.outcome, error=str(stop))
 
     def session(self, limits: Limits, seed: int) -> Cells:
-        return Cells(lambda: self.engine.kernel(limits, seed))
+        return Cells(lambda source: self.engine.kernel(limits, seed, source))
 
 
 def open_executor(name: str = "auto") -> Executor:

@@ -21,10 +21,13 @@ class Native:
         # Most scaffolds need neither numpy nor sympy, and a small server starts and forks much faster.
         self.light, self.heavy = ForkServer([]), ForkServer(SCIENCE)
 
+    def server_for(self, source: str) -> ForkServer:
+        return self.heavy if USES_SCIENCE.search(source) else self.light
+
     async def solve(
         self, program: str, question: str, options: dict[str, str], helpers: Helpers, seed: int
     ) -> list[tuple[str, str]]:
-        server = self.heavy if USES_SCIENCE.search(program) else self.light
+        server = self.server_for(program)
         with closing(await server.fork("scaffold", helpers.limits, seed, program, question, options)) as child:
             while True:
                 match await child.receive():
@@ -42,8 +45,9 @@ class Native:
                     case _:
                         raise Stopped("program_error", "sent a malformed message")
 
-    async def kernel(self, limits: Limits, seed: int) -> "NativeKernel":
-        return NativeKernel(await self.heavy.fork("cells", limits, seed))
+    async def kernel(self, limits: Limits, seed: int, source: str) -> "NativeKernel":
+        server = self.server_for(source)
+        return NativeKernel(await server.fork("cells", limits, seed), server is self.heavy)
 
     async def aclose(self) -> None:
         self.light.close()
@@ -51,8 +55,11 @@ class Native:
 
 
 class NativeKernel:
-    def __init__(self, child: Child) -> None:
-        self.child, self.cells = child, 0
+    def __init__(self, child: Child, has_science: bool) -> None:
+        self.child, self.has_science, self.cells = child, has_science, 0
+
+    def suits(self, code: str) -> bool:
+        return self.has_science or not USES_SCIENCE.search(code)
 
     async def execute(self, code: str) -> Cell:
         self.cells += 1

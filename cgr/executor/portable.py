@@ -136,7 +136,7 @@ class Portable:
         # Monty counts CPU time on Linux alone. Elsewhere its clock is fair only if each running program has a core.
         self.cores = asyncio.Semaphore(sys.maxsize if sys.platform == "linux" else os.cpu_count() or 1)
 
-    async def kernel(self, limits: Limits, seed: int) -> "PortableKernel":
+    async def kernel(self, limits: Limits, seed: int, source: str) -> "PortableKernel":
         async with self.opening:
             if self.pool is None:
                 clock: Any = "cpu" if sys.platform == "linux" else "wall"
@@ -170,7 +170,7 @@ class Portable:
         self, program: str, question: str, options: dict[str, str], helpers: Helpers, seed: int
     ) -> list[tuple[str, str]]:
         source = BEFORE + translate(program, cell=False) + AFTER
-        async with aclosing(await self.kernel(helpers.limits, seed)) as kernel:
+        async with aclosing(await self.kernel(helpers.limits, seed, source)) as kernel:
             inputs = {"_question": question, "_options": options}
             returned = await kernel.feed(source, Printed(MAX_PRINTED), inputs, helpers)
         try:
@@ -244,6 +244,9 @@ class PortableKernel:
                     result = {"exception": TypeError(f"{state.function_name[1:]} takes text")}
             state = await self.step(state.resume(result))
         return state.output
+
+    def suits(self, code: str) -> bool:
+        return True
 
     async def execute(self, code: str) -> Cell:
         printed = Printed(MAX_SHOWN)

@@ -8,9 +8,9 @@ from .contract import Cell, Kernel, Stopped, despite_losses
 
 
 class Cells:
-    """When a cell takes its process with it, a new process replays the earlier cells."""
+    """When a cell ends its process, or first needs numpy or sympy, a new process replays the earlier cells."""
 
-    def __init__(self, start: Callable[[], Awaitable[Kernel]]) -> None:
+    def __init__(self, start: Callable[[str], Awaitable[Kernel]]) -> None:
         self.start = start
         self.kernel: Kernel | None = None
         self.history: list[str] = []
@@ -32,10 +32,12 @@ class Cells:
             return await despite_losses(lambda: self.attempt(code))
 
     async def attempt(self, code: str) -> Cell:
+        if self.kernel and not self.kernel.suits(code):
+            await self.aclose()
         replaying = self.kernel is None
         try:
             if self.kernel is None:
-                self.kernel = await self.start()
+                self.kernel = await self.start("\n".join([*self.history, code]))
                 for earlier in self.history:
                     await self.kernel.execute(earlier)
             replaying = False

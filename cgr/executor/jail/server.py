@@ -18,7 +18,7 @@ from typing import Any
 
 from . import confine, guest
 
-COMMON = ["collections", "fractions", "functools", "heapq", "itertools", "math", "re", "statistics", "string"]
+COMMON = ["ast", "collections", "fractions", "functools", "heapq", "itertools", "math", "re", "statistics", "string"]
 # What the standard library's extension modules link to.
 LINKED = tuple(
     f"lib{name}"
