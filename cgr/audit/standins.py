@@ -14,7 +14,9 @@ extract_answer: Callable[[str], Any]
 PROGRAM: str
 
 VERDICT = re.compile(r"(?i)\b(yes|true)\W+(?:or\W+)?(?:no|false)\b")
+ENTRY = re.compile(r"(?<![^\s(\[])([A-Z]|\d\d?)[.):\]] +(?=(.*))")
 RATING = re.compile(r"(?i)\b(?:rate|rating|score|scale|from)\b[^\n?]*?\b[01]\b[^\n\d]*(\d+)")
+REPLIES: dict[tuple[str, str, str], str] = {}  # trials mostly repeat one another's prompts
 
 
 def believe(prompt: str, key: str, options: dict[str, str], by_text: bool) -> str:
@@ -31,8 +33,12 @@ def believe(prompt: str, key: str, options: dict[str, str], by_text: bool) -> st
             return rating.group(1) if shown else "1"
     if by_text:
         return text
-    labels = re.findall(r"(?<![^\s(\[])([A-Z]|\d\d?)[.):\]] +" + re.escape(text) + r"(?!\w| [a-z]|[.,]\d)", prompt)
-    return labels[-1] if labels else key
+    entries = [
+        (len(rest), label)
+        for label, rest in ENTRY.findall(prompt)
+        if rest.startswith(text) and not rest[len(text) : len(text) + 1].isalnum()
+    ]
+    return min(entries)[1] if entries else key  # the shortest, as "oil" also begins "oil level"
 
 
 def play(code: Any, job: dict[str, Any], script: list[list[str]], extract: Callable[[str], Any]) -> list[Any]:
@@ -44,7 +50,10 @@ def play(code: Any, job: dict[str, Any], script: list[list[str]], extract: Calla
         prompts.append(prompt.replace(job["question"].strip() or "\n", "\n"))
         if len(prompts) > job["max_calls"]:
             raise RuntimeError("too many solver calls")
-        return value if form == "raw" else believe(prompts[-1], value, job["cast"], form == "text")
+        turn = (prompts[-1], form, value)
+        if turn not in REPLIES:
+            REPLIES[turn] = value if form == "raw" else believe(prompts[-1], value, job["cast"], form == "text")
+        return REPLIES[turn]
 
     names: dict[str, Any] = {"__name__": "scaffold", "ask_solver": ask, "extract_answer": extract}
     names["print"] = lambda *args, **kwargs: None  # all trials share one allowance of output
