@@ -82,22 +82,22 @@ def world(seed, causes, items=400, solvers=2):
     return results, flags.assign(independent=computed, computed=computed, leak=leak, fallback=False, audited=True)
 
 
-def coverage(sizes, solvers, studies, crossed):
+def coverage(sizes, solvers, studies, crossed=False, direct=0.35):
     """Percent of studies whose interval covers the truth. `crossed` draws the datasets and solvers anew as well."""
     rng, index, hits = np.random.default_rng(0), units(sizes, solvers), Counter()
     weights = weights_of(pd.Series(0, index))
     for _ in range(studies):
         effects = rng.uniform(-0.15, 0.15, (2, max(len(sizes), solvers))) * crossed
-        scores = draw(rng, index, assisted=0.6 + effects[0, index.codes[0]] + effects[1, index.codes[1]])
+        scores = draw(rng, index, direct, direct + 0.25 + effects[0, index.codes[0]] + effects[1, index.codes[1]])
         gains = scores["assisted"] - scores["direct"]
-        pairs, these = gains.groupby(["dataset", "solver"]).mean(), effects[0, : len(sizes)], effects[1, :solvers]
+        pairs = gains.groupby(["dataset", "solver"]).mean()
         checks = {
             "item bootstrap": (item_interval(gains, weights, seed=0), 25),
             "Student": (item_interval(gains, weights), 25),
             **{by or "pair": (pair_bootstrap(pairs, by), 25) for by in (None, "dataset", "solver")},
         }
         if crossed:
-            own = 25 + 100 * (these[0].mean() + these[1].mean())
+            own = 25 + 100 * (effects[0, : len(sizes)].mean() + effects[1, :solvers].mean())
             checks["item bootstrap, own gain"] = (checks["item bootstrap"][0], own)
         for name, (estimate, truth) in checks.items():
             hits[name] += estimate.low is not None and estimate.low <= truth <= estimate.high
@@ -125,7 +125,8 @@ def verdicts(causes, items, studies):
 
 if __name__ == "__main__":
     studies = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    rows = {name: coverage(*design, studies, crossed=False) for name, design in DESIGNS.items()}
+    rows = {name: coverage(*design, studies) for name, design in DESIGNS.items()}
+    rows["1 x 1, 30 items, direct 2%"] = coverage([30], 1, studies, direct=0.02)
     rows["9 x 6, crossed effects"] = coverage(*DESIGNS["9 x 6, 30 to 500 items"], studies, crossed=True)
     print(pd.DataFrame(rows).T.to_string(), gate_bias(studies // 4).to_string(), sep="\n\n", flush=True)
     for causes in (["voting"], ["leak", "plain"], ["computation", "plain"], ["leak", "computation"], ["plain"]):

@@ -104,6 +104,16 @@ def test_failed_items_leave_every_channel_and_are_counted():
         assert "Incomplete: 7 unscored items" in note and "7 api_error" in note
 
 
+def test_an_interrupted_run_says_so_though_every_row_is_scored():
+    results = pair(direct="10", assisted="11")
+    results.attrs["unfinished"] = 16
+    assert "Incomplete: the study has 16 units with no score yet." in str(cgr.summarize(results))
+
+
+def test_a_dataset_run_without_a_generator_is_no_second_generator():
+    assert cgr.summarize(stack(STUDY, pair("c", direct="10").assign(generator="none"))).pairs == 2
+
+
 def test_cut_off_and_unreadable_replies_are_wrong_and_counted_apart():
     results = pair(direct="1111100tt?")
     counts = metrics.outcome_counts(results).iloc[0]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cgr.errors import CgrError
 from cgr.outcomes import UNSCORED
+from cgr.results import NO_GENERATOR
 
 PAIR = ["dataset", "solver"]
 ITEM = [*PAIR, "item_id"]
@@ -40,7 +41,7 @@ def checked(results: pd.DataFrame) -> pd.DataFrame:
     """Refuse results that no statistic could read rightly."""
     if missing := [name for name in [*UNIT, "generator", "condition", "correct", "outcome"] if name not in results]:
         raise CgrError(f"The results lack the columns {', '.join(missing)}. Pass what cgr.load_results returns.")
-    if len(generators := distinct(results, "generator")) > 1:
+    if len(generators := [name for name in distinct(results, "generator") if name != NO_GENERATOR]) > 1:
         raise CgrError(
             f"The results hold several generators ({', '.join(generators)}), and generators are never pooled. "
             f"Choose one: results[results.generator == {generators[0]!r}]."
@@ -86,6 +87,8 @@ def pair_up(results: pd.DataFrame, conditions: Sequence[str]) -> Paired:
     if unscored:
         causes = ", ".join(f"{n} {name}" for name, n in sorted(rows["outcome"][failed].value_counts().items()) if n)
         notes.append(f"Incomplete: {unscored} unscored items are left out of every channel (rows: {causes}).")
+    elif unfinished := results.attrs.get("unfinished"):  # an interrupted run leaves no rows to count
+        notes.append(f"Incomplete: the study has {unfinished:,} units with no score yet.")
     if not shared.all() and rows["condition"].nunique() == len(conditions):
         notes.append(f"{count_items(scores[~shared])} items that lack one of the conditions are left out.")
     return Paired(scores[shared], positions[shared].astype(int), rows, unscored, join(*notes, shots_note(rows)))

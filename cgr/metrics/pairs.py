@@ -17,14 +17,15 @@ def pair_table(results: pd.DataFrame, first: str = "assisted", second: str = "di
     The pilot is left out; pass its rows alone to see it.
     """
     names = channels_in(results) if {first, second} == {"direct", "assisted"} else [second, first]
-    study, rows = pair_up(results, names).rows, []
+    study = pair_up(results, names).rows
     shots = shots_note(study)
+    rows: list[dict] = []
     for (dataset, solver), part in study.groupby(PAIR):
         paired = pair_up(part.drop(columns="shots", errors="ignore"), names)
         items = paired.scores.groupby(ITEM).mean()
         change, chance = (items[first] - items[second]).round(12), paired.column(second, "chance").mean()
         helped, hurt, baseline = int((change > 0).sum()), int((change < 0).sum()), items[second].mean()
-        row: dict = {"dataset": dataset, "solver": solver, "n": len(items), "helped": helped, "hurt": hurt}
+        row = {"dataset": dataset, "solver": solver, "n": len(items), "helped": helped, "hurt": hurt}
         for name in names:
             row |= wilson(items[name].sum(), len(items)).named(name, f"{name}_")
         row |= item_interval(paired.scores[first] - paired.scores[second]).named("gain")
