@@ -44,7 +44,7 @@ def simulate(output_dir, datasets=9, solvers=6, units=20498, controls=False, see
         raise CgrError(f"{study.path} already holds a study. Simulate into a new folder.")
     count = -(-units // solvers)
     with study.editing() as manifest:
-        manifest["generators"][GENERATOR] = {"settings": {"id": GENERATOR, "max_tokens": 8192}}
+        manifest["generators"][GENERATOR] = {"settings": {"recorded": False, "id": GENERATOR, "max_tokens": 8192}}
         for d in range(datasets):
             dataset = f"sim-{TOPICS[d] if d < len(TOPICS) else d}"
             items = [_item(rng, n, (4, 5, 10)[d % 3]) for n in range(d, count, datasets)]

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import pandas as pd
 from cgr import metrics
 from cgr.audit import audit_study
 from cgr.audit.cache import FLAGS
+from cgr.conditions.mathcoder import BLOCK_TOKENS
 from cgr.errors import CgrError
 from cgr.journal import Journal
 from cgr.metrics.pairing import CHANNELS, UNIT, join, tidy
@@ -51,6 +52,23 @@ class View:
         return metrics.attribute(self.results, self.flags, self.margin)
 
     @cached_property
+    def partitions(self) -> pd.DataFrame:
+        return metrics.partitions(self.results)
+
+    @cached_property
+    def ladder(self) -> pd.DataFrame:
+        return metrics.ladder(self.results)
+
+    @cached_property
+    def examples(self) -> list[Any]:
+        return _examples(self)
+
+    def quotable(self, dataset: str) -> bool:
+        """Whether a figure, which is made to be published, may hold the dataset's text."""
+        origin = self.study.manifest["datasets"][dataset]["provenance"]
+        return origin["redistributable"] and not self.study.redacted(dataset)
+
+    @cached_property
     def sets(self) -> pd.DataFrame:
         """The rows reported as accuracy per set: free response, or everything if there is no gain to report."""
         return self.results[self.results["chance"].isna()] if len(self.pairs) else self.results
@@ -64,10 +82,16 @@ class View:
     def context(self) -> str:
         """What must be said wherever these results appear."""
         caps: dict[str, list[str]] = {}
+        in_blocks = self.results["condition"].isin(["interleaved", "predicted"]).any()
         for solver in sorted(self.results["solver"].unique()):
             settings = self.study.manifest["solvers"][solver]["settings"]
-            reasoning = f", {settings['cot_tokens']} when reasoning" if settings.get("cot_tokens") else ""
-            caps.setdefault(f"{settings.get('max_tokens')} tokens{reasoning}", []).append(solver)
+            most, reasoning = settings.get("max_tokens"), settings.get("cot_tokens")
+            cap = f"{most} tokens" if most else "the server's default"
+            if reasoning:
+                cap += f", {reasoning} when reasoning"
+            elif in_blocks and not settings.get("thinking") and not 0 < (most or 0) <= BLOCK_TOKENS:
+                cap += f", {BLOCK_TOKENS} a block of an interleaved solution"
+            caps.setdefault(cap, []).append(solver)
         listed = "; ".join(cap + f" ({', '.join(names)})" * (len(caps) > 1) for cap, names in caps.items())
         source = f"Generator: {self.label}." if self.name != NO_GENERATOR else "No generator."
         return join(source, f"Solver replies are capped at {listed}.", self.warning)
@@ -207,56 +231,66 @@ def position_bias(view: View) -> pd.DataFrame:
     return tidy(rows, list(rows[0]) if rows else [])
 
 
-def unreadable_replies(view: View, each: int = 3) -> pd.DataFrame:
-    """The end of the last reply in a few of each solver's rows that gave no answer, outside redacted datasets."""
-    rows = view.results[view.results["outcome"].isin(UNREADABLE) & (view.results["calls"] > 0)]
-    rows = rows[~rows["dataset"].isin(list(filter(view.study.redacted, rows["dataset"].unique())))]
-    turn = rows.groupby(["solver", "condition"]).cumcount()
-    rows = (
-        rows.loc[turn.sort_values(kind="stable").index]
-        .groupby("solver")
-        .head(each)
-        .sort_values("solver", kind="stable")
-    )
-    return rows[["solver", "dataset", "item_id", "condition", "outcome"]].assign(
-        reply_ends=[text[-160:] for text in last_replies(view, rows)]
-    )
+def power(view: View) -> pd.DataFrame:
+    """Items that one pair needs to detect a gain with 80% power, at this study's rate of disagreement."""
+    seen = 100 * (view.pairs["helped"] + view.pairs["hurt"]).sum() / view.pairs["n"].sum()
+    rows = [(gain, float(max(seen, gain)), metrics.items_needed(gain, max(seen, gain))) for gain in (2, 5, 10, 20)]
+    return pd.DataFrame(rows, columns=["gain", "discordant", "items_needed"])
 
 
-def last_replies(view: View, rows: pd.DataFrame) -> pd.Series:
-    """What the solver said last in each of these rows of the results."""
-    texts = pd.Series("", rows.index)
-    for (dataset, solver), part in rows.groupby(["dataset", "solver"]):
-        stored, journal = view.study.results(dataset, solver), Journal(view.study.folder("journal", dataset, solver))
-        for row in part.itertuples():
-            result = newest(stored, row.item_id, row.repeat, row.condition, view.name)
-            call = journal.get(result.keys[-1]) if result and result.keys else None
-            texts[row.Index] = call.reply.text if call else "(not in the journal)"
-    return texts
+def evidence(view: View) -> pd.DataFrame:
+    """Why the first program with each flag got it, outside redacted datasets."""
+    first: dict[str, tuple[str, ...]] = {}
+    for row in _unredacted(view, view.flags).itertuples():
+        for flag, text in row.evidence.items():
+            first.setdefault(flag, (flag, row.dataset, row.item_id, text[:300]))
+    return pd.DataFrame(sorted(first.values()), columns=["flag", "dataset", "item_id", "evidence"])
 
 
-def examples(view: View, count: int) -> list[Any]:
-    """Units to quote, chosen by rule: each dataset in turn, and helped, hurt, both right and both wrong in turn.
+def unreadable_replies(view: View) -> pd.DataFrame:
+    """How the last reply ends in three of each solver's rows that gave no answer, outside redacted datasets."""
+    rows = _unredacted(view, view.results[view.results["outcome"].isin(UNREADABLE) & (view.results["calls"] > 0)])
+    rows = rows.assign(turn=rows.groupby(["solver", "condition"]).cumcount()).sort_values(["solver", "turn"])
+    rows = rows.groupby("solver").head(3)
+    ends = [last_reply(view, row, row.condition)[-160:] for row in rows.itertuples()]
+    return rows[["solver", "dataset", "item_id", "condition", "outcome"]].assign(reply_ends=ends)
 
-    At least one per dataset whose text may be published. Each has its `case`, `item`, `program` and three answers.
+
+def last_reply(view: View, unit: Any, condition: str) -> str:
+    """What the solver said last to a unit under a condition."""
+    stored = view.study.results(unit.dataset, unit.solver)
+    result = newest(stored, unit.item_id, unit.repeat, condition, view.name)
+    journal = Journal(view.study.folder("journal", unit.dataset, unit.solver))
+    call = journal.get(result.keys[-1]) if result and result.keys else None
+    return call.reply.text if call else "(not in the journal)"
+
+
+def _unredacted(view: View, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[~rows["dataset"].isin(list(filter(view.study.redacted, view.study.manifest["datasets"])))]
+
+
+def _examples(view: View) -> list[Any]:
+    """Units to quote, chosen by rule: each dataset in turn, and each of the CASES in turn.
+
+    Each is an assisted row with its `case`, `item`, `program`, `flags`, and the other channels' answers.
     """
-    origins = view.study.manifest["datasets"]
-    quotable = [n for n in view.pairs["dataset"].unique() if origins[n]["provenance"]["redistributable"] is not False]
     rows = view.results[view.results["condition"].isin(CHANNELS) & ~view.results["outcome"].isin(UNSCORED)]
+    flags = view.flags.set_index(["dataset", "item_id", "repeat"])["evidence"].to_dict()
     queues = []
-    for turn, dataset in enumerate(name for name in quotable if not view.study.redacted(name)):
-        part, items = rows[rows["dataset"] == dataset], view.study.items(dataset)
+    for turn, dataset in enumerate(filter(view.quotable, view.pairs["dataset"].unique())):
+        part = rows[rows["dataset"] == dataset]
         direct, assisted, own = (part[part["condition"] == name].set_index(UNIT) for name in CHANNELS)
         units = assisted.join(direct[["answer", "correct", "outcome"]].add_prefix("direct_"), how="inner")
         units = units.join(own["answer"].rename("generator_answer")).reset_index()
         case = 2 * (units["correct"] == units["direct_correct"]) + ~units["correct"]
-        units = units.assign(
-            case=case.map(dict(enumerate(CASES))), order=units.groupby(case).cumcount() * 4 + (case - turn) % 4
+        units["case"], units["order"] = (
+            case.map(CASES.__getitem__),
+            4 * case.groupby(case).cumcount() + (case - turn) % 4,
         )
-        units = units.sort_values("order").drop_duplicates("item_id").head(count)
-        found = [
-            view.programs.get(key) for key in zip(units["dataset"], units["item_id"], units["repeat"], strict=True)
-        ]
-        units = units.assign(item=units["item_id"].map(items), program=[(p and p.program) or "" for p in found])
+        units = units.sort_values("order").drop_duplicates("item_id").head(5)
+        keys = list(zip(units["dataset"], units["item_id"], units["repeat"], strict=True))
+        units["item"] = units["item_id"].map(view.study.items(dataset).get)
+        units["program"] = [view.programs[key].program or "" if key in view.programs else "" for key in keys]
+        units["flags"] = [", ".join(sorted(flags.get(key, ["unaudited"]))) or "none" for key in keys]
         queues.append(list(units.itertuples()))
-    return list(islice((unit for turn in zip_longest(*queues) for unit in turn if unit), max(count, len(queues))))
+    return [unit for turn in zip_longest(*queues) for unit in turn if unit]

@@ -129,7 +129,7 @@ def as_latex(table: pd.DataFrame, context: str) -> str:
 
 
 def show(views: list["View"], make: Callable[["View"], pd.DataFrame], empty: str = "Nothing to show.") -> None:
-    """Display a table for each generator. MathJax is told to keep out, or it would typeset what stands between two $."""
+    """Display a table for each generator. MathJax must keep out, or it would typeset the text between two $."""
     from IPython.display import display
 
     for view in views:
@@ -176,22 +176,6 @@ class Publisher:
                     {"csv": csv.encode(), "tex": as_latex(table, view.context * measured).encode()},
                 )
 
-    def tidy_up(self, everywhere: bool) -> None:
-        """Delete what an earlier pass wrote and this one did not: for these generators or, `everywhere`, for any."""
-        own = {slug(view.name) for view in self.views}
-        for ledger in [path for kind in ("figures", "tables") for path in self.root.glob(f"{kind}/*/{LEDGER}")]:
-            if everywhere or ledger.parent.name in own:
-                listed = ledger.read_text("utf-8").splitlines()
-                for file in [file for file in ledger.parent.iterdir() if file.name in listed]:
-                    if file not in self.written:
-                        file.unlink()
-                if kept := sorted(file.name for file in self.written if file.parent == ledger.parent):
-                    ledger.write_text("\n".join(kept) + "\n", "utf-8")
-                else:
-                    ledger.unlink()
-                    if not any(ledger.parent.iterdir()):
-                        ledger.parent.rmdir()
-
     def _write(self, kind: str, view: "View", name: str, files: dict[str, bytes]) -> None:
         folder = self.root / kind / slug(view.name)
         folder.mkdir(parents=True, exist_ok=True)
@@ -200,6 +184,22 @@ class Publisher:
         for suffix, data in files.items():
             (path := folder / f"{name}.{suffix}").write_bytes(data)
             self.written.add(path)
+
+
+def tidy_up(root: Path, written: set[Path], views: list["View"] | None = None) -> None:
+    """Delete the files that a ledger lists and this pass has not `written`: for these views, or for any generator."""
+    for ledger in [path for kind in ("figures", "tables") for path in root.glob(f"{kind}/*/{LEDGER}")]:
+        if views is not None and ledger.parent.name not in [slug(view.name) for view in views]:
+            continue
+        listed, present = ledger.read_text("utf-8").splitlines(), set(ledger.parent.iterdir())
+        for file in present - written:
+            if file.name in listed:
+                file.unlink()
+        ledger.write_text("".join(sorted(f"{file.name}\n" for file in present & written)), "utf-8")
+        if not present & written:
+            ledger.unlink()
+            if not any(ledger.parent.iterdir()):
+                ledger.parent.rmdir()
 
 
 def _render(figure: "Figure", view: "View") -> tuple[bytes, bytes, bytes]:
