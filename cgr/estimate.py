@@ -1,7 +1,6 @@
 """What a job has still to spend, for `dry_run`."""
 
 from collections import Counter
-from dataclasses import dataclass
 from statistics import fmean
 
 from cgr.conditions import REASON, WRITTEN
@@ -9,28 +8,13 @@ from cgr.generation import Written, unwritten
 from cgr.job import Job
 from cgr.models.spec import Model
 from cgr.outcomes import UNSCORED
+from cgr.receipt import Estimate
 from cgr.records import Rows
 from cgr.solving import Task
 
 CHARACTERS_PER_TOKEN = 4
 SCAFFOLD_CALLS = 7.18  # the paper's mean
 CALLS = {"generic": 3.5, "interleaved": 3, "generator_direct": 0, "null_random": 0, "null_matcher": 0}
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """With `measured`, from this study's finished units; else every reply is taken to reach its token limit."""
-
-    dataset: str
-    model: str
-    generator: str | None
-    step: str
-    units: int
-    calls: int
-    prompt_tokens: int
-    completion_tokens: int
-    cost: float | None
-    measured: bool
 
 
 def estimate(job: Job, todo: list[Task], rows: Rows, written: Written) -> list[Estimate]:

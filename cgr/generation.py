@@ -14,6 +14,7 @@ from cgr.extract import visible
 from cgr.items import Item
 from cgr.job import Job
 from cgr.models.client import Client
+from cgr.receipt import Receipt
 from cgr.records import Program, Reply
 from cgr.study import Study
 from cgr.unit import limits_of, seed_of
@@ -36,7 +37,9 @@ def unwritten(job: Job, written: Written) -> list[tuple[str, Item, int]]:
     return [(kind, item, repeat) for kind, item, repeat in wanted if (kind, item.id, repeat) not in written]
 
 
-async def write_missing(job: Job, study: Study, executor: Executor, budget: Budget, log: journal.Log) -> Written:
+async def write_missing(
+    job: Job, study: Study, executor: Executor, budget: Budget, log: journal.Log, receipt: Receipt
+) -> Written:
     """Everything the generator has written for this dataset. A run that finds another at work waits for it."""
     dataset, label = job.dataset.name, str(job.generator_label)
     if not unwritten(job, written := read_written(study, dataset, label)):
@@ -58,7 +61,11 @@ async def write_missing(job: Job, study: Study, executor: Executor, budget: Budg
             line = Line(job.generator, journal.Journal(folder), calls, budget, client)
 
             async def write(wanted: tuple[str, Item, int]) -> None:
-                if record := await _write(job, line, executor, *wanted):
+                try:
+                    record = await _write(job, line, executor, *wanted)
+                except Ended as end:
+                    receipt.error = str(end)
+                else:
                     log.append([record])
                     written[record.kind, record.item_id, record.repeat] = record
 
@@ -68,8 +75,8 @@ async def write_missing(job: Job, study: Study, executor: Executor, budget: Budg
         lock.release()
 
 
-async def _write(job: Job, line: Line, executor: Executor, kind: str, item: Item, repeat: int) -> Program | None:
-    """None after an API error, which leaves the item for the next run."""
+async def _write(job: Job, line: Line, executor: Executor, kind: str, item: Item, repeat: int) -> Program:
+    """An API error passes through, and leaves the item for the next run."""
     settings, item = job.settings, item.without_gold()
     conversation = Conversation(
         line, item.id, kind, repeat, seed_of(settings.seed, job.dataset.name, item.id, kind, repeat)
@@ -97,7 +104,7 @@ async def _write(job: Job, line: Line, executor: Executor, kind: str, item: Item
             messages = [messages[0], {"role": "assistant", "content": visible(reply.text) or "(empty)"}, repair]
     except Ended as end:
         if end.outcome == "api_error":
-            return None
+            raise
         record.errors.append(str(end))
     record.calls, *tokens = conversation.totals()
     record.tokens, record.cost, record.keys = total(*tokens), line.model.cost(*tokens), conversation.keys

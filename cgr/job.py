@@ -81,6 +81,7 @@ def _plan(
     solver: Model | None,
     generator: Model | None,
 ) -> Job:
+    dataset.warn_of_dropped_rows()
     items = sample(dataset.items, settings.limit, settings.seed)
     _check_fit(settings, dataset.name, items, chosen)
     kinds = {conditions.WRITTEN[name] for name in chosen if name in conditions.WRITTEN}

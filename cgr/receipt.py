@@ -4,10 +4,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cgr.estimate import Estimate
-
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With `measured`, from this study's finished units; else every reply is taken to reach its token limit."""
+
+    dataset: str
+    model: str
+    generator: str | None
+    step: str
+    units: int
+    calls: int
+    prompt_tokens: int
+    completion_tokens: int
+    cost: float | None
+    measured: bool
 
 
 @dataclass

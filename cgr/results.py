@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from cgr.errors import CgrError
 from cgr.items import sample
 from cgr.outcomes import UNFINISHED
 from cgr.records import Result, Rows, newest
@@ -66,7 +67,10 @@ def load_results(output_dir: str | Path, *, pairs: Container[tuple[str, str]] | 
             records = list(_records(rows, generators, facts))
             frames += [_frame(records[start : start + 50_000]) for start in range(0, len(records), 50_000)]
     if len(scorers) > 1:
-        warnings.warn(f"{study.path} was scored by different extractors. Run cgr.rescore on it.", stacklevel=2)
+        raise CgrError(
+            f"The rows of {study.path} were scored by different extractors or graders, so they cannot be compared. "
+            "cgr.rescore(output_dir) brings them all up to date, with no model."
+        )
     if unfinished:
         warnings.warn(f"{study.path} is incomplete: {unfinished:,} units have no score. Run it again.", stacklevel=2)
     results = pd.concat(frames or [_frame([])]).sort_values(KEY, ignore_index=True)

@@ -110,10 +110,9 @@ async def _run_job(
         if label and not todo:
             return
         executor = await stack.enter_async_context(open_executor(settings.executor))
-        written = await write_missing(job, study, executor, budget, programs) if programs else {}
+        written = await write_missing(job, study, executor, budget, programs, receipt) if programs else {}
         if not job.solver:
             receipt.unfinished += len(unwritten(job, written))
-            receipt.error = "the generator's server gave no reply"
             return
         line = Line(job.solver, Journal(study.folder("journal", dataset, label)), logs[0], budget, client)
         context = Context(dataset, settings, line, executor, scorer, job.examples, generator, written)
@@ -135,7 +134,7 @@ def _count_unfinished(receipt: Receipt, rows: Rows, todo: list[Task], generator:
         if not is_done(rows, (item, repeat, name), generator, scorer.version):
             receipt.unfinished += 1
             if (row := newest(rows, item.id, repeat, name, generator)) and row.outcome in UNFINISHED:
-                receipt.error = row.error
+                receipt.error = receipt.error or row.error
 
 
 def rescore(output_dir: str | Path, extractor: Any = None, conditions: Any = None) -> Receipt:

@@ -105,10 +105,16 @@ class Study:
         return not any(any(self.path.glob(f"{kind}/*/{slug(name)}/*.jsonl")) for kind in kinds)
 
     def note_served(self, section: str, name: str, facts: dict[str, Any]) -> None:
-        """Keep what a server says of a model."""
+        """Keep what a server says of a model. A file's name is all that llama-server says, so it must not change."""
         facts = {key: value for key, value in facts.items() if value}
         with self.editing() as manifest:
             if facts not in (served := manifest[section][name].setdefault("served", [])):
+                files = {entry.get("model") for entry in [*served, facts] if str(entry.get("model")).endswith(".gguf")}
+                if len(files) > 1:
+                    raise CgrError(
+                        f"{name!r} was answered by different files: {' and '.join(sorted(files))}. Serve the earlier "
+                        f"one, or use {_WAY_OUT[section]}."
+                    )
                 served.append(facts)
 
     def redacted(self, dataset: str) -> bool:

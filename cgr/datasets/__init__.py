@@ -39,14 +39,17 @@ class Dataset(msgspec.Struct, frozen=True):
     items: list[Item]
     provenance: dict[str, Any]  # ready for JSON, and free of question text and of paths
 
+    def warn_of_dropped_rows(self) -> None:
+        if reasons := Counter(row["reason"] for row in self.provenance["dropped"]):
+            counts = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+            message = f"{self.name}: dropped {reasons.total()} of {self.provenance['rows_read']} rows: {counts}."
+            warnings.warn(f"{message} notebooks/prepare.ipynb lists them.", stacklevel=3)
+
 
 def load_items(source: Any, **options: Any) -> list[Item]:
     """The items of `load_dataset`, with a warning where rows were dropped."""
     dataset = load_dataset(source, **options)
-    if reasons := Counter(row["reason"] for row in dataset.provenance["dropped"]):
-        counts = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
-        message = f"{dataset.name}: dropped {reasons.total()} of {dataset.provenance['rows_read']} rows: {counts}."
-        warnings.warn(f"{message} notebooks/prepare.ipynb lists them.", stacklevel=2)
+    dataset.warn_of_dropped_rows()
     return dataset.items
 
 
@@ -105,7 +108,10 @@ def load_dataset(
     except (CgrError, OSError) as error:
         raise CgrError(f"{label}{',' if str(error).startswith('row ') else ':'} {str(error).rstrip('.')}.") from error
     provenance = _origin(label, built_in, SOURCES.get(shape or ""), shape) | {"sha256": _digest(paths, items)}
-    return Dataset(name or Path(label).stem, items, provenance | report)
+    stem = Path(label).stem
+    if shape and paths and shape not in stem.lower():  # every publisher has a test.jsonl
+        stem = f"{shape}_{stem}"
+    return Dataset(name or stem, items, provenance | report)
 
 
 @contextmanager

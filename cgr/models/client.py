@@ -59,13 +59,18 @@ class Server:
         )
         if self.host != OPENAI_HOST:  # the package fills these from OPENAI_* variables, which are not for this server
             self._api.organization = self._api.project = self._api.admin_api_key = None
-            self._api._custom_headers = {"Authorization": f"Basic {basic}"} if basic and not key else {}
+            self._api._custom_headers = {}
+        self._options: Any = {"headers": {"Content-Type": "application/json"}}
+        if basic and not key:
+            self._options["headers"]["Authorization"] = f"Basic {basic}"
 
     async def post(self, body: dict[str, Any]) -> Reply:
         route = "/chat/completions" if "messages" in body else "/completions"
         self.busy += 1
         try:
-            content = await self._api.post(route, cast_to=bytes, content=msgspec.json.encode(body), options=_JSON)
+            content = await self._api.post(
+                route, cast_to=bytes, content=msgspec.json.encode(body), options=self._options
+            )
         except self._openai.APIStatusError as error:
             self.seen = True
             raise wire.classify(error.status_code, error.response.text, error.response.headers) from None
@@ -87,9 +92,6 @@ class Server:
 
     async def close(self) -> None:
         await self._api.close()
-
-
-_JSON: Any = {"headers": {"Content-Type": "application/json"}}
 
 
 class Throttle:

@@ -35,8 +35,8 @@ def fetch(model: str) -> Path:
                 file = _converted(Path(model), cache) if local else _download(model, cache)
             except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
                 raise CgrError(
-                    f"Hugging Face does not offer it ({type(error).__name__}). Check the id and the network; for a gated "
-                    "model, accept its terms and run `hf auth login`. For a model on a server, pass its URL too."
+                    f"Hugging Face does not offer it ({type(error).__name__}). Check the id and the network. For a "
+                    "gated model, accept its terms and run `hf auth login`. For a model on a server, pass its URL."
                 ) from None
             (cache / "ready").write_text(str(file.relative_to(cache)), "utf-8")
         return cache / (cache / "ready").read_text("utf-8")

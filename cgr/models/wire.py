@@ -125,7 +125,10 @@ def bare_name(model: str) -> str:
 
 
 def is_another_model(asked: str, answered: str) -> bool:
-    if answered.lower().endswith(".gguf"):  # a file may be called anything, so only a stated size can contradict
-        a, b = (set(re.findall(r"\d+(?:\.\d+)?[mb]\b", name.lower().replace("_", "-"))) for name in (asked, answered))
-        return bool(a and b and not a & b)
-    return bare_name(asked) != bare_name(answered)
+    if not answered.lower().endswith(".gguf"):
+        return bare_name(asked) != bare_name(answered)
+    # A file may be called anything, so it contradicts only where both names state a size, and size or family differ.
+    names = [re.split(r"[/\\]", name.lower())[-1].replace("_", "-") for name in (asked, answered)]
+    sizes = [set(re.findall(r"\d+(?:\.\d+)?[mb]\b", name)) for name in names]
+    families = [set(re.findall(r"[a-z]{3,}", name)) - {"instruct", "chat", "gguf"} for name in names]
+    return all(sizes) and (not sizes[0] & sizes[1] or (all(families) and not families[0] & families[1]))

@@ -1,0 +1,99 @@
+"""What is checked before anything is spent, and the caps on spending."""
+
+import pytest
+from conftest import ROOT, questions
+from server import completion
+
+import cgr
+from cgr.sweep import Sweep
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"limt": 5}, "'limt'.*Did you mean 'limit'"),
+        ({"api_key": "fake-key-otter"}, "Keys are never parameters"),
+        ({"limit": 0}, "'limit'"),
+        ({"limit": True}, "'limit'"),
+        ({"dry_run": "maybe"}, "'dry_run'"),
+        ({"conditions": "direct,asisted"}, "Did you mean 'assisted'"),
+        ({"conditions": "interleaved"}, "multiple-choice"),
+        ({"conditions": "plan"}, "live `generator`"),
+        ({"shard": "0/8"}, "3/8"),
+        ({"shots": 2}, "multiple-choice"),
+        ({"direct_prompt": "{question}"}, "{options}"),
+        ({"solver_url": "localhost:8000"}, "http://"),
+        ({"solver_key_env": "NO_SUCH_VARIABLE"}, "NO_SUCH_VARIABLE"),
+        ({"max_cost": 1}, "input_price"),
+        ({"generator": "g", "programs": "p.py"}, "not both"),
+        ({"dataset": "demo,dmeo"}, "demo"),
+        ({"solver": "smollm2-135", "solver_url": None, "models": ROOT / "params/models.yaml"}, "'smollm2-135m'"),
+        ({"solver": "absent.gguf", "solver_url": None}, "no file"),
+    ],
+)
+def test_a_mistake_is_named_before_any_request_or_file(serve, run, out, given, cause):
+    server = serve()
+    with pytest.raises(cgr.CgrError, match=cause) as caught:
+        run(server, **given)
+    assert not server.requests and not out.exists() and "otter" not in str(caught.value)
+
+
+def test_values_mean_what_was_typed(serve, run):
+    server = serve(lambda body: "B")
+    template = "Q: {question}\\n{options}\\nPut it in \\boxed{}"
+    receipt = run(server, 7, dry_run="false", conditions="[direct, CoT]", limit="2", direct_prompt=template)
+    assert receipt.calls == 4 and server.requests[0]["model"] == "7"
+    assert any(request["messages"][0]["content"].endswith("\nPut it in \\boxed{}") for request in server.requests)
+
+
+def test_a_dry_run_spends_and_writes_nothing_and_counts_only_what_is_left(serve, run, out):
+    server = serve(lambda body: completion(body, "B", usage={"prompt_tokens": 90, "completion_tokens": 10}))
+    assert run(server, conditions="direct", dry_run=True).calls == 48 and not out.exists() and not server.requests
+    run(server, conditions="direct", limit=8)
+    left = run(server, conditions="direct", dry_run=True)
+    assert (left.unfinished, left.calls, left.tokens, len(server.requests)) == (40, 40, 4000, 8)
+
+
+@pytest.mark.parametrize("cap", [{"max_total_tokens": 1000}, {"max_cost": 0.001}])
+def test_a_cap_stops_the_study_cleanly_and_it_resumes(serve, run, write, cap):
+    server = serve(lambda body: completion(body, "B", usage={"prompt_tokens": 90, "completion_tokens": 10}))
+    models = write("m.yaml", "m: {input_price: 1, output_price: 1}")
+    given = {"dataset": write("d.jsonl", questions(40)), "conditions": "direct", "models": models, "concurrency": 2}
+    with pytest.warns(UserWarning, match="has reached its max_"):
+        receipt = run(server, **given, **cap)
+        assert 10 <= receipt.calls == len(server.requests) <= 12 and not receipt.failed and not receipt.complete
+        assert run(server, **given, **cap).calls == 0
+    assert run(server, **given).complete and len(server.requests) == 40
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("solvrs: [a]", "Did you mean 'solvers'"),
+        ("solvers: [a]\nlimit: 5\nlimit: 6", "line 3.*twice"),
+        ("solvers: [{solver: a, max_token: 5}]", "Did you mean 'max_tokens'"),
+        ("solvers: [a", "not valid YAML"),
+        ("solvers: [a]\nsolver_url: http://me:otter@localhost/v1", "models.yaml"),
+        ("limit: 3", "`solvers`"),
+    ],
+)
+def test_a_mistake_in_a_params_file_is_named(write, text, cause):
+    with pytest.raises(cgr.CgrError, match=cause):
+        Sweep.read(write("p.yaml", text))
+
+
+def test_a_params_file_is_the_product_of_its_lists(write):
+    plan = Sweep.read(write("p.yaml", "solvers: [2.10, {solver: b, limit: 2}]\ndatasets: x, y\nlimit: 9\ndry_run: no"))
+    runs = [(run["dataset"], run["solver"], run["limit"]) for run in plan.runs]
+    assert runs == [("x", "2.10", 9), ("x", "b", 2), ("y", "2.10", 9), ("y", "b", 2)]
+    assert (plan.output_dir, plan.dry_run) == ("outputs/p", False)
+
+
+@pytest.mark.parametrize(("name", "count"), [("paper", 45), ("mathcoder", 5), ("reference", 14)])
+def test_the_shipped_studies_are_valid_and_can_be_priced(name, count, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    stand_in = "demo_word_problems" if name == "mathcoder" else "demo"
+    plan = Sweep.read(f"params/{name}.yaml", output_dir=str(tmp_path / "study"), dry_run=True, dataset=stand_in)
+    plan.runs = [run | {"programs": None} for run in plan.runs]
+    estimates, problems = plan.preview()
+    assert len(plan.runs) == count and not problems and all(line["units"] for line in estimates) and estimates
