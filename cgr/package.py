@@ -170,7 +170,7 @@ def _redact_items(known: dict[str, Item], runs: list[dict[str, Any]], used: set[
 
 
 def _redact_item(item: Item) -> Item:
-    labels = {name: item.meta[name] for name in ("level", "subject") if name in item.meta}
+    labels: dict[str, Any] = {name: item.meta[name] for name in ("level", "subject") if name in item.meta}
     labels = {k: v if len(str(v)) <= LONGEST_LABEL else f"#{digest(v)[:8]}" for k, v in labels.items()}
     return Item(item.id, "", [""] * len(item.options), item.option_ids, item.correct, None, labels)
 

@@ -47,7 +47,7 @@ def _figure(file: Path) -> dict[str, str]:
 
 def _pack(parts: list[bytes]) -> str:
     """A JSON list as base64, in which no text of a model's can close a tag."""
-    return b64encode(zlib.compress(b"[%b]" % b",".join(parts))).decode()
+    return b64encode(zlib.compress(b"[%b]" % b",".join(parts), 4)).decode()
 
 
 def _page(traces: Traces, units: pd.DataFrame, **sections: Any) -> str:
@@ -61,7 +61,8 @@ def _page(traces: Traces, units: pd.DataFrame, **sections: Any) -> str:
             waiting, size = [], 0
     chunks.append(_pack(waiting))
     rows = [row | {"place": places[row["dataset"], row["item_id"]]} for row in units.to_dict("records")]
-    recorded = [name for name, entry in traces.study.manifest["generators"].items() if entry["settings"]["recorded"]]
+    generators = traces.study.manifest["generators"]
+    recorded = [name for name, entry in generators.items() if entry["settings"].get("recorded")]
     here = Path(__file__).parent
     assets = {"script": (here / "report.js").read_text("utf-8"), "style": (here / "report.css").read_text("utf-8")}
     return jinja2.Template((here / "template.html").read_text("utf-8"), autoescape=True).render(
