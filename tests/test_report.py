@@ -163,6 +163,11 @@ def test_generation_attempts_and_shuffled_options(serve, run, out, write):
     assert letters != {"B"}
 
 
+def test_controls_do_not_stand_in_for_the_comparison(serve, run, out):
+    run(serve(), conditions="null_random,null_matcher", limit=2)
+    assert set(Traces(out).units.effect) == {"not compared"}
+
+
 def test_a_misspelt_filter_is_refused(study):
     with pytest.raises(cgr.CgrError, match="Did you mean 'helped'"):
         Traces(study).select(effect="helpd")

@@ -129,13 +129,16 @@ function traceView({ item, redacted, written, units: solved }, unit) {
 // ---- The table
 
 const distinct = (values) => [...new Set(values.flat())].filter(Boolean);
-const channels = distinct(units.map((u) => [u.baseline, u.compared, "generator" in u.answers && "generator"]));
+const channels = distinct([
+  ...units.map((unit) => [unit.baseline, unit.compared]),
+  units.some((unit) => unit.answers.generator) && "generator",
+]);
 const repeats = units.some((unit) => unit.repeat > 0);
 const columns = [
   ["Dataset", (unit) => unit.dataset],
   ["Item", (unit) => make("button.open", unit.item_id)],
   ["Solver", (unit) => unit.solver],
-  units.some((unit) => unit.generator !== "none") && ["Generator", (unit) => generatorName(unit.generator)],
+  distinct(units.map((unit) => unit.generator)).length > 1 && ["Generator", (unit) => generatorName(unit.generator)],
   repeats && ["Repeat", (unit) => unit.repeat],
   ["Gold", (unit) => make("span.answer", unit.gold)],
   ...channels.map((name) => [

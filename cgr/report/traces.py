@@ -35,8 +35,7 @@ class Traces:
         results = load_results(output_dir)
         order = list(dict.fromkeys([*_FIRST, *sorted(results["condition"].unique())]))
         results = results.sort_values("condition", key=lambda names: names.map(order.index), kind="stable")
-        ran = results[results["condition"] != "generator"].groupby("dataset")["condition"].unique()
-        pairs = {dataset: _pair(list(names)) for dataset, names in ran.items()}
+        pairs = {dataset: _pair(self.study, dataset) for dataset in self.study.manifest["datasets"]}
         answers: dict[tuple[Any, ...], dict[str, Any]] = defaultdict(dict)
         columns = [results[name].tolist() for name in (*UNIT, "gold", "condition", "answer", "correct", "outcome")]
         for *unit, gold, condition, answer, correct, outcome in zip(*columns, strict=True):
@@ -112,12 +111,12 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _pair(conditions: list[str]) -> tuple[str, str]:
-    """The baseline, and the condition that helps or hurts against it."""
-    compared = next((name for name in ("assisted", "interleaved") if name in conditions), None)
-    others = [name for name in conditions if name != compared]
-    baseline = next((name for name in ("direct", "cot", *others) if name in others), "")
-    return baseline, compared or next((name for name in others if name != baseline), "")
+def _pair(study: Study, dataset: str) -> tuple[str, str]:
+    """The baseline and the condition set against it, from what was asked for: results may still be on their way."""
+    planned = [name for run in study.manifest["runs"] if run["dataset"] == dataset for name in run["conditions"]]
+    baseline = next((name for name in ("direct", "cot", "predicted") if name in planned), "")
+    others = [name for name in planned if name != baseline]
+    return baseline, next((name for name in ("assisted", "interleaved", *others) if name in others), "")
 
 
 def _as_asked(item: Item, call: Call) -> Item:
