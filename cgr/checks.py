@@ -109,6 +109,7 @@ def open_views(output_dir: str | Path, generator: str | None = None, margin: flo
     warning = join(
         *(re.sub(f"^{re.escape(str(study.path))} ", "The study ", text).removeprefix(f"{study.path}/") for text in said)
     )
+    results.attrs.clear()  # the warning says it once, where the statistics would say it in every row's note
     names = sorted(results["generator"].unique())
     if generator is not None:
         check_names([str(generator)], names, "generator")

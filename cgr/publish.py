@@ -133,9 +133,9 @@ def show(views: list["View"], make: Callable[["View"], pd.DataFrame], empty: str
     from IPython.display import display
 
     for view in views:
-        title = _spelt(f"Generator: {view.label}")
+        title = _spelt(f"Generator: {view.label}. {view.warning}".strip())
         if (table := make(view)).empty:
-            print(f"{title}. {empty}")
+            print(f"{title} {empty}")
             continue
         cells, notes = readable(table)
         page = f"<b>{escape(title)}</b>{cells.to_html(index=False)}{'<br>'.join(map(escape, notes))}"
@@ -215,9 +215,10 @@ def _render(figure: "Figure", view: "View") -> tuple[bytes, bytes, bytes]:
     canvas, files = FigureCanvasAgg(figure), [io.BytesIO() for _ in range(3)]
     canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
-    # A palette makes the files a third of the size.
-    image.quantize(256, Image.Quantize.FASTOCTREE).save(files[1], "png", dpi=(200, 200))
-    image.reduce(2).quantize(32, Image.Quantize.FASTOCTREE).save(files[2], "png")
+    for file, shrink, colours in ((files[1], 1, 256), (files[2], 2, 48)):  # a palette makes the files far smaller
+        small = image.reduce(shrink).quantize(colours, Image.Quantize.FASTOCTREE)
+        small.putpalette([255 if level >= 250 else level for level in small.getpalette() or []])  # keep white white
+        small.save(file, "png", dpi=(200 / shrink,) * 2)
     figure.set_layout_engine(None)
     figure.savefig(files[0], format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})
     return files[0].getvalue(), files[1].getvalue(), files[2].getvalue()
