@@ -88,7 +88,8 @@ def attribute(results: pd.DataFrame, flags: pd.DataFrame | None = None, margin: 
         sentence += f", and {gain} on the {count_items(scope.scores):,} of {count_items(study.scores):,} items "
         sentence += f"({len(pair_means(scope.scores))} of {len(pair_means(study.scores))} pairs) that have the controls"
         finding = f"there, {finding}"
-    lacking = ", ".join(name + " (only in part)" * (name in against) for name in missing)
+    why = {name: " (mostly cut off)" if _cut_off(against[name], name) else " (only in part)" for name in against}
+    lacking = ", ".join(name + why.get(name, "") for name in missing)
     sentence += f"; {finding}" + (f"; not run: {lacking}." if missing else ".")
     if study.scores.empty:
         sentence = "No item is scored under both direct and assisted, so the study cannot tell whether there is a gain."
@@ -112,8 +113,13 @@ def _scope(results: pd.DataFrame, study: Paired, against: dict[str, Paired]) -> 
         base = base[voted]
     covered = {name: base.index.isin(against[name].scores.index) for name in CONTROLS if name in against}
     shares = pair_means(pd.DataFrame(covered, base.index)).min()
-    run = [name for name in covered if shares[name] >= COVERAGE]
+    run = [name for name in covered if shares[name] >= COVERAGE and not _cut_off(against[name], name)]
     return pair_up(results, [*GAIN, *run]), run
+
+
+def _cut_off(paired: Paired, control: str) -> bool:
+    """A control that the token limit stops more often than not is a straw man, and can refute nothing."""
+    return bool((paired.column(control, "outcome") == "truncated").mean() > 0.5)
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,8 @@ def item_interval(
         down = up = t * math.sqrt(variances.sum())
         if seed is not None:  # widened by t / z, because percentile intervals are too narrow on few items
             rng = np.random.default_rng(seed)
-            up, down = np.quantile(sum(_resampled_sums(s, rng) for s in strata), [1 - tail, tail]) * [t / z, -t / z]
+            ends = np.quantile(sum(_resampled_sums(s, rng) for s in strata), [1 - tail, tail]) * [t / z, -t / z]
+            up, down = np.maximum(ends, up)  # on few items the percentiles move in steps, and can fall short
     # Wilson's bound on a kind of item that the sample happened to miss: agreement on a few items proves little.
     unseen = z**2 / (1 / (np.bincount(cluster, weight) ** 2).sum() + z**2)
     low, high = mean - max(down, unseen * (mean - least)), mean + max(up, unseen * (1 - mean))
