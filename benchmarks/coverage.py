@@ -1,6 +1,6 @@
 """How often the intervals cover a known gain, and what the attribution says in worlds whose cause is known.
 
-Run `python benchmarks/coverage.py [studies]`. It takes about six CPU minutes and prints the tables of docs/statistics.md.
+Run `python benchmarks/coverage.py [studies]`. In about six CPU minutes it prints the tables of docs/statistics.md.
 The tests draw a few of the same studies.
 """
 
