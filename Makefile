@@ -24,7 +24,7 @@ lab: .venv/ready
 figures: .venv/ready
 	"$(BIN)/papermill" --log-level WARNING --no-progress-bar notebooks/figures.ipynb out.ipynb -r output_dir "$(STUDY)"
 
-bench: .venv/ready .venv-peers/ready
+bench: .venv-peers/ready .venv-transformers/ready
 	"$(BIN)/python" -m benchmarks.speed $(ROWS)
 
 lock: .venv/ready
@@ -37,8 +37,8 @@ lock: .venv/ready
 	"$(BIN)/python" -m compileall -q cgr
 	touch $@
 
-# The peers pin versions of their own, so they live apart.
-.venv-peers/ready: pyproject.toml .venv/ready
-	"$(BIN)/uv" venv --quiet --allow-existing --python "$(BIN)/python" .venv-peers
-	"$(BIN)/uv" pip install --quiet --compile-bytecode --python .venv-peers/bin/python --group peers
+# Each group of peers lives apart: they pin versions of their own, and torch would slow the others' start.
+.venv-%/ready: .venv/ready
+	"$(BIN)/uv" venv --quiet --allow-existing --python "$(BIN)/python" .venv-$*
+	"$(BIN)/uv" pip install --quiet --compile-bytecode --python .venv-$*/bin/python --group $*
 	touch $@

@@ -25,6 +25,8 @@ from cgr.settings import Settings
 from cgr.study import Study, hash_items, write_whole
 from cgr.validation import listed
 
+TEMPLATES = ("direct_prompt", "cot_prompt", "generator_prompt")
+
 
 @dataclass
 class Job:
@@ -42,12 +44,8 @@ class Job:
 
 def plan_jobs(settings: Settings, *, solving: bool = True) -> list[Job]:
     """A job for each dataset named. Nothing is written and no model is called."""
-    settings = replace(
-        settings,
-        direct_prompt=prompts.read_template(settings.direct_prompt),
-        generator_prompt=prompts.read_template(settings.generator_prompt),
-        executor=choose_executor(settings.executor),
-    )
+    templates = {name: prompts.read_template(getattr(settings, name)) for name in TEMPLATES}
+    settings = replace(settings, executor=choose_executor(settings.executor), **templates)
     chosen = conditions.choose(settings.conditions, settings.samples)
     solver = resolve("solver", settings) if solving else None
     generator = resolve("generator", settings) if settings.generator else None
@@ -120,13 +118,12 @@ def _check_fit(settings: Settings, name: str, items: list[Item], chosen: Contain
         raise CgrError(f"{', '.join(clash)} cannot run on {name}, which has {kind} items.")
     if settings.shots and True in has_options:
         raise CgrError(f"`shots` are worked maths problems, and {name} has multiple-choice items.")
-    templates = {"direct_prompt": settings.direct_prompt}
-    if "{question}" in (settings.generator_prompt or ""):
-        templates["generator_prompt"] = settings.generator_prompt
-    for parameter, template in templates.items():
-        for place in ["{question}", *["{options}"] * (True in has_options)]:
-            if template and place not in template:
-                raise CgrError(f"`{parameter}` needs the place {place}.")
+    for parameter in TEMPLATES:
+        template = getattr(settings, parameter)
+        if template and (parameter != "generator_prompt" or "{question}" in template):  # else the question is added
+            for place in ["{question}", *["{options}"] * (True in has_options)]:
+                if place not in template:
+                    raise CgrError(f"`{parameter}` needs the place {place}.")
 
 
 def describe(job: Job) -> str:
@@ -158,7 +155,8 @@ def bind(job: Job, study: Study) -> None:
         bound |= {f"examples:{dataset.name}": job.examples}
         # These bind only once a condition has used them, so that controls can be added to a study later.
         bound |= {"samples": settings.samples} if "self_consistency" in job.conditions else {}
-        bound |= {"cot_tokens": settings.cot_tokens} if job.conditions.keys() & conditions.REASON else {}
+        if job.conditions.keys() & conditions.REASON:
+            bound |= {"cot_prompt": settings.cot_prompt, "cot_tokens": settings.cot_tokens}
         bound |= {"executor": settings.executor} if job.conditions.keys() - conditions.RUN_NO_CODE else {}
         own = {name: function for name, function in job.conditions.items() if name not in conditions.BUILT_IN}
         bound |= {f"condition:{name}": digest(source_of(function)) for name, function in own.items()}

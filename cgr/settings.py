@@ -42,6 +42,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     request_timeout: Positive = 1800.0
     # How they are asked
     direct_prompt: str | None = None
+    cot_prompt: str | None = None
     generator_prompt: str | None = None
     temperature: Temperature | None = None
     max_tokens: Count | None = None

@@ -109,7 +109,7 @@ class Study:
         facts = {key: value for key, value in facts.items() if value}
         with self.editing() as manifest:
             if facts not in (served := manifest[section][name].setdefault("served", [])):
-                files = {entry.get("model") for entry in [*served, facts] if str(entry.get("model")).endswith(".gguf")}
+                files = {entry["model"] for entry in [*served, facts] if str(entry.get("model")).endswith(".gguf")}
                 if len(files) > 1:
                     raise CgrError(
                         f"{name!r} was answered by different files: {' and '.join(sorted(files))}. Serve the earlier "

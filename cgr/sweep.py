@@ -60,7 +60,7 @@ class Sweep(msgspec.Struct):
         problems = []
         for parameters in self.runs:
             try:
-                receipt = run(**parameters | {"dry_run": True})
+                receipt = run(**dict(parameters, dry_run=True))
                 for role in ("solver", "generator"):
                     if parameters.get(role) and not self.dry_run:
                         resolve(role, build(Settings, parameters)).api_keys()

@@ -37,6 +37,6 @@ strong-generator:
   # output_price: 4.0
 
 mathcoder-cl-7b:
-  id: MathLLMs/MathCoder-CL-7B
+  id: MathLLM/MathCoder-CL-7B
   url: http://localhost:8000/v1
   format: mathcoder

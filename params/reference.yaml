@@ -2,7 +2,9 @@
 # The public items and their recorded scaffolds lie in ../shared/programs and are not part of this repository.
 output_dir: outputs/reference-full
 max_tokens: 48
-cot_tokens: 96
+cot_tokens: 160
+# Asked to go step by step, these models run past the cap before they answer.
+cot_prompt: "Question: {question}\n{options}\n\nThink it through in one short paragraph, and end by naming the correct option."
 runs:
   - datasets:
       - dataset: demo_science,demo_quantities,demo_signals

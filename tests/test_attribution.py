@@ -123,3 +123,12 @@ def test_contrasts_start_with_the_papers_gain_whatever_the_row_order():
     table = found.contrasts.set_index("contrast")
     assert table["gain"]["paper's gain"] == pytest.approx(summarize(results).gain)
     assert table["low"]["unflagged programs"] < 0 < table["low"]["over self_consistency"]
+
+
+def test_a_control_that_is_mostly_cut_off_refutes_nothing():
+    results, flags = world("leak", "plain")
+    cut = results["condition"] == "self_consistency"
+    results = results.assign(outcome=results["outcome"].mask(cut, "truncated"), correct=results["correct"] & ~cut)
+    found = attribute(results, flags)
+    assert (found.verdict, found.causes) == ("cannot_tell", ())
+    assert "self_consistency (mostly cut off)" in found.sentence

@@ -29,7 +29,7 @@ _FORMAT_REQUEST = re.compile(
 
 async def cot(unit: Unit, **fields: Any) -> Verdict:
     """One call that reasons first."""
-    template = prompts.for_item(prompts.COT, unit.item)
+    template = unit.settings.cot_prompt or prompts.for_item(prompts.COT, unit.item)
     shots = few_shot(unit, template, "{reasoning} The answer is {answer}.")
     messages = [*shots, {"role": "user", "content": prompts.fill(template, unit.item)}]
     limit = unit.settings.cot_tokens or unit.context.line.model.max_tokens

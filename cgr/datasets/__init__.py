@@ -1,13 +1,11 @@
 """Items from a built-in name, a file, a DataFrame or a list, with a record of where they came from."""
 
 import difflib
-import gc
 import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from cgr.blocking import rare_collections
 from cgr.datasets.adapters import Row
 from cgr.datasets.columns import at_row, is_header, read_items
 from cgr.datasets.download import fetch, sha256
@@ -103,7 +102,7 @@ def load_dataset(
                 outcomes = _adapt_built_in(rows, shape, first[1])
             else:
                 outcomes = read_items(rows, columns or {}, gold_format, sheet=label.lower().endswith(SHEETS))
-        with _collector_paused():
+        with rare_collections():
             items, report = _collect(outcomes)
     except (CgrError, OSError) as error:
         raise CgrError(f"{label}{',' if str(error).startswith('row ') else ':'} {str(error).rstrip('.')}.") from error
@@ -112,18 +111,6 @@ def load_dataset(
     if shape and paths and shape not in stem.lower():  # every publisher has a test.jsonl
         stem = f"{shape}_{stem}"
     return Dataset(name or stem, items, provenance | report)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Items hold no cycles, yet searching them for some takes 40% of a large load."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
 
 
 def _built_in(text: str, names: Iterable[str]) -> str | None:

@@ -11,16 +11,15 @@ Not protected: a native program can learn whether a path exists and its size and
 limited per program, not in sum. Faults in the kernel or in monty, and timing side channels, are out of reach.
 """
 
-import asyncio
 import os
-import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
+from cgr.blocking import in_background
 from cgr.errors import CgrError
 
-from .contract import Ask, Cell, Execution, Extract, Helpers, Limits, Stopped, T, choose_executor, despite_losses, judge
+from .contract import Ask, Cell, Execution, Extract, Helpers, Limits, Stopped, choose_executor, despite_losses, judge
 from .native import Native, Worker
 from .session import Cells
 
@@ -102,11 +101,13 @@ def open_executor(name: str = "auto") -> Executor:
 
 
 @cache
-def background(name: str, pid: int) -> tuple[asyncio.AbstractEventLoop, Executor]:
-    """The loop and executor that all of a process's Sessions share, so that only the first waits for imports."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="cgr-session", daemon=True).start()
-    return loop, Executor(name)
+def _shared(name: str, pid: int) -> Executor:
+    return Executor(name)
+
+
+def shared_executor(name: str = "auto") -> Executor:
+    """The one that a process's blocking calls share through `in_background`, so that only the first waits for it."""
+    return _shared(choose_executor(name), os.getpid())
 
 
 class Session:
@@ -120,8 +121,7 @@ class Session:
     """
 
     def __init__(self, timeout: float = 10, memory_mb: int = 2048, executor: str = "auto") -> None:
-        self._loop, shared = background(choose_executor(executor), os.getpid())
-        self._cells: Cells | None = shared.session(Limits(timeout, memory_mb), seed=0)
+        self._cells: Cells | None = shared_executor(executor).session(Limits(timeout, memory_mb), seed=0)
 
     def __enter__(self) -> Self:
         return self
@@ -129,7 +129,7 @@ class Session:
     def __exit__(self, *_: object) -> None:
         cells, self._cells = self._cells, None
         if cells:
-            self._wait(cells.aclose())
+            in_background(cells.aclose())
 
     def execute(self, code: str) -> str:
         """What the cell printed, then its last expression or its error."""
@@ -137,11 +137,4 @@ class Session:
             raise CgrError("This Session is closed: call execute inside its `with` block.")
         if not isinstance(code, str):
             raise CgrError(f"execute takes the cell's code as text, not {type(code).__name__}.")
-        return self._wait(self._cells.execute(code)).output
-
-    def _wait(self, work: Coroutine[Any, Any, T]) -> T:
-        future = asyncio.run_coroutine_threadsafe(work, self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after an interrupt, this stops the cell
+        return in_background(self._cells.execute(code)).output

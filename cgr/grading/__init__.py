@@ -3,13 +3,13 @@
 import asyncio
 import os
 import re
-import threading
 from contextlib import AsyncExitStack
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from cgr.blocking import in_background
 from cgr.errors import CgrError
 from cgr.grading.final import last_boxed, read_final
 from cgr.grading.notation import Number, clean, number, split, without_unit
@@ -210,11 +210,9 @@ def canonical(answer: str) -> str:
 
 
 @cache
-def _background(pid: int) -> tuple[asyncio.AbstractEventLoop, Grader]:
-    """One grader for the process, on a loop of its own. A forked process inherits no thread, so it makes another."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="cgr-grader", daemon=True).start()
-    return loop, Grader()
+def _shared(pid: int) -> Grader:
+    """One grader, and so one fork server, for each process."""
+    return Grader()
 
 
 def grade_math(reply: str, gold: str | float) -> bool:
@@ -224,8 +222,7 @@ def grade_math(reply: str, gold: str | float) -> bool:
     answer = read_final("" if reply is None else str(reply)).answer
     if answer is None:
         return False
-    loop, grader = _background(os.getpid())
-    grade = asyncio.run_coroutine_threadsafe(grader.grade(answer, str(gold)), loop).result()
+    grade = in_background(_shared(os.getpid()).grade(answer, str(gold)))
     if grade is None:
         raise CgrError(
             f"Comparing {answer!r} with {gold!r} needs math-verify, which runs only in the native sandbox "

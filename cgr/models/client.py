@@ -65,7 +65,7 @@ class Server:
             self._options["headers"]["Authorization"] = f"Basic {basic}"
 
     async def post(self, body: dict[str, Any]) -> Reply:
-        route = "/chat/completions" if "messages" in body else "/completions"
+        route = self.url.rstrip("/") + ("/chat/completions" if "messages" in body else "/completions")
         self.busy += 1
         try:
             content = await self._api.post(
