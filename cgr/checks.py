@@ -143,6 +143,16 @@ def _findings(view: View) -> Iterator[str]:
         yield as_text(
             view.attribution.contrasts.drop(columns="control"), "Gains in points; the intervals hold together at 95%"
         )
+        strata = [metrics.gain_by_flag(results, view.flags), metrics.gain_by_readability(results)]
+        strata[1]["stratum"] = "direct " + strata[1]["stratum"]
+        shown = ["stratum", "n", "direct", "assisted", "gain", "low", "high"]
+        yield as_text(
+            pd.concat(strata, ignore_index=True).query("n > 0")[shown],
+            "By audit flag, and by direct reply; each interval holds alone",
+        )
+        runs = results.loc[results["condition"] == "assisted", "outcome"]
+        if failed := runs.isin(BREACHES).sum():
+            yield f"{failed:,} of {len(runs):,} assisted runs had no valid program or broke its contract: scored wrong."
         yield view.attribution.sentence
         if results["pilot"].any() and not results["pilot"].all():
             yield f"The pilot, apart. {metrics.headline(results[results['pilot']])}"
