@@ -4,6 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
+from cgr.extract import THINK_TAG
 from cgr.journal import Journal, Log, read
 from cgr.models.client import ApiError, Client
 from cgr.models.spec import Model
@@ -48,7 +51,8 @@ class Budget:
     def permit(self) -> None:
         for (name, cap), before, now in zip(self._caps.items(), self._before, (self.tokens, self.cost), strict=True):
             if cap and before + now * self._shards >= cap:  # shards cannot see each other, so each takes its share
-                self.reached = f"The study has reached its {name} of {cap:g}. Raise it and run again to go on."
+                whose = "The study has reached its" if self._shards == 1 else "This shard has spent its share of the"
+                self.reached = f"{whose} {name} of {cap:g}. Raise it and run again to go on."
                 raise OverBudget
 
 
@@ -108,6 +112,8 @@ class Conversation:
             call = await self.record(position, key, request, reply, began, model.cost(*usage(request, reply)))
         if call.reply.finish == "context_overflow":
             raise Ended("context_overflow", "the prompt does not fit the model's context")
+        if model.thinking and call.reply.cut_off and not (call.reply.reasoning or THINK_TAG.search(call.reply.text)):
+            return replace(call.reply, text=f"<think>{call.reply.text}")  # the chat template opened the tag
         return call.reply
 
     def reserve(self, request: dict[str, Any]) -> tuple[int, str]:

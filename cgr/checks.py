@@ -214,10 +214,8 @@ def violations(view: View) -> pd.DataFrame:
         programs = [program for program in view.programs.values() if program.dataset == dataset]
         row = {"dataset": dataset, "programs": len(programs), "not_obtained": sum(p.program is None for p in programs)}
         row |= {"refused_attempts": sum(len(p.errors) for p in programs), "runs": len(runs)}
-        if view.study.redacted(dataset):
-            row |= {"not_obtained": None, "refused_attempts": None, "note": "Redacted: the programs are withheld."}
-        rows.append({"note": ""} | row | {name: int((runs["outcome"] == name).sum()) for name in BREACHES})
-    return tidy(rows, ["dataset", "programs", "not_obtained", "refused_attempts", "runs", *BREACHES, "note"])
+        rows.append(row | {name: int((runs["outcome"] == name).sum()) for name in BREACHES})
+    return tidy(rows, ["dataset", "programs", "not_obtained", "refused_attempts", "runs", *BREACHES])
 
 
 def flag_counts(view: View) -> pd.DataFrame:

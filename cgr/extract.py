@@ -20,7 +20,7 @@ class Reading(NamedTuple):
 
 
 _MAX_CUES = 1000  # More than a 2,000-token loop can hold. Earlier ones are not read.
-_THINK_TAG = re.compile(r"<(/?)(?:think|thinking|thought|reasoning)>|\[(/?)THINK\]", re.I)
+THINK_TAG = re.compile(r"<(/?)(?:think|thinking|thought|reasoning)>|\[(/?)THINK\]", re.I)
 _NEXT_QUESTION = re.compile(r"\n[ #*]{0,6}(?:(?:Next |New )?Question|Q|Problem) ?\d{0,3}\**:")
 _ANSWER_LINES = re.compile(r"\n(?:(?:Answer: |(?:Answer: )?The answer is )\(?[A-Z]\)?\.? *(?:\n+|$)){3,}")
 
@@ -102,7 +102,7 @@ def visible(text: str) -> str:
     """The text without its thinking. A template may have opened the block, and a token limit may leave it open."""
     kept: list[str] = []
     start: int | None = 0
-    for tag in _THINK_TAG.finditer(text) if "<" in text or "THINK]" in text else ():
+    for tag in THINK_TAG.finditer(text) if "<" in text or "THINK]" in text else ():
         if tag[1] or tag[2]:
             if start is not None:
                 kept.clear()

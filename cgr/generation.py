@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+import warnings
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cache, partial
 
 from filelock import Timeout
 
@@ -53,7 +54,12 @@ async def write_missing(
     try:
         todo = unwritten(job, written := read_written(study, dataset, label))
         if not job.generator:
+            violation = cache(scaffolds.violation)  # one file may serve every item
             records = [Program(dataset, item.id, label, n, kind, job.ready[item.id]) for kind, item, n in todo]
+            if broken := [(r.item_id, why) for r in records if (why := violation(str(r.program)))]:
+                warnings.warn(
+                    f"{len(broken)} programs of {label} break the contract, such as {broken[0]}.", stacklevel=1
+                )
             log.append(records)
             return written | {(record.kind, record.item_id, record.repeat): record for record in records}
         folder, note = study.folder("generation", dataset, label), partial(study.note_served, "generators", label)
@@ -115,13 +121,17 @@ async def _check_program(job: Job, executor: Executor, item: Item, reply: Reply)
     program, limits = scaffolds.find_program(reply.text), limits_of(job.settings)
     if broken := scaffolds.violation(program):
         return None, broken + " (the reply was cut off at the token limit)" * reply.cut_off
+    if reply.cut_off and reply.text.rstrip().endswith(program.rstrip()[-40:]):
+        return None, "it was cut off at the token limit"
     stand_in = item.option_ids[0] if item.options else "1"
 
     async def ask(prompt: str) -> str:
         return stand_in
 
     trial = await executor.run(program, item.question, item.choices, ask, lambda text: stand_in, limits, 0)
-    if trial.outcome == "invalid_program":  # any other failure may be the stand-in's doing
+    if trial.outcome == "invalid_program" or str(trial.error).startswith(
+        "NameError"
+    ):  # any other failure may be the stand-in's doing
         return None, trial.error
     if job.settings.regenerate_hardcoded:
         from cgr.audit import inspect_program

@@ -59,6 +59,9 @@ def plan_jobs(settings: Settings, *, solving: bool = True) -> list[Job]:
     jobs = [_plan(settings, dataset, chosen, solver, generator) for dataset in load_datasets(settings)]
     if len({job.dataset.name for job in jobs}) < len(jobs):
         raise CgrError("Two of the datasets have the same name. Rename one of the files.")
+    ids = [item.id for job in jobs for item in job.dataset.items] if len(jobs) > 1 else []
+    if not (settings.programs or ".py").lower().endswith(".py") and len(set(ids)) < len(ids):
+        raise CgrError("These datasets share ids, so one `programs` file cannot serve them all. Run each on its own.")
     return jobs
 
 
@@ -68,6 +71,8 @@ def load_datasets(settings: Settings) -> list[Dataset]:
     several = named or (isinstance(given, list) and given and all(isinstance(s, str | os.PathLike) for s in given))
     sources = listed(given) if several else [given]
     sources = [locate(s) if isinstance(s, str | os.PathLike) and os.path.isfile(locate(s)) else s for s in sources]
+    if not sources:
+        raise CgrError("`dataset` names nothing.")
     options = {"columns": settings.columns, "gold_format": settings.gold_format, "adapter": settings.adapter}
     return [load_dataset(source, **options) for source in sources]
 
@@ -192,6 +197,21 @@ def register(job: Job, study: Study) -> None:
         }
         started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         study.manifest["runs"].append(run | {"started": started, "parameters": parameters, **_versions()})
+
+
+def withdraw(job: Job, study: Study) -> None:
+    """Take back a run that stopped before its solver or generator wrote anything, as after a mistyped name."""
+    dataset, solver, generator = job.dataset.name, job.solver.label if job.solver else "", job.generator_label
+    with study.editing() as manifest:
+        if not any(any(study.folder(kind, dataset, solver).glob("*.jsonl")) for kind in ("journal", "results")):
+            manifest["runs"] = [run for run in manifest["runs"] if (run["dataset"], run["solver"]) != (dataset, solver)]
+        if study.unused(solver, "journal", "results"):
+            manifest["solvers"].pop(solver, None)
+        if generator and study.unused(generator, "generation", "programs"):
+            cited = {row.generator for pair in study.pairs() for row in study.results(*pair).values()}
+            if generator not in cited:
+                manifest["runs"] = [run for run in manifest["runs"] if run["generator"] != generator]
+                manifest["generators"].pop(generator, None)
 
 
 def _shareable(name: str, value: Any) -> Any:

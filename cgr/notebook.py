@@ -10,24 +10,29 @@ from cgr.validation import check_names
 
 def parameters(namespace: dict[str, Any]) -> dict[str, Any]:
     """The values of the parameters cell. papermill only warns of a misspelt name; this refuses it."""
-    cells = [cell for cell in namespace.get("In", []) if _assigned(cell)]
-    if not cells:  # nbval keeps no history, and the parameters are all there is so far
+    names: list[str] = []
+    for cell in namespace.get("In", []):
+        assigned = _assigned(cell)
+        if cell.startswith("# Parameters\n") and names:
+            check_names(assigned, names, "parameter")
+        elif len(set(assigned) & set(names)) * 2 >= len(names):  # the first such cell, or that cell edited
+            names = assigned
+    if not names:  # nbval keeps no history, and the parameters are all there is so far
         plain = str | int | float | list | dict | None
         return {k: v for k, v in namespace.items() if isinstance(v, plain) and k[0] != "_" and k not in ("In", "Out")}
-    if len(cells) > 1 and cells[-1].startswith("# Parameters\n"):
-        check_names(_assigned(cells.pop()), _assigned(cells[-1]), "parameter")
-    return {name: _as_typed(name, namespace[name]) for name in _assigned(cells[-1])}
+    return {name: _as_typed(name, namespace[name]) for name in names}
 
 
 def _assigned(cell: str) -> list[str]:
-    """The names that a cell sets, if it only sets names to literals."""
+    """The names that a cell sets, unless it is the one that asks for them."""
     try:
-        statements: list[Any] = ast.parse(cell).body
-        for statement in statements:
-            ast.literal_eval(statement.value)
-        return [(getattr(node, "target", None) or node.targets[0]).id for node in statements]
-    except (SyntaxError, ValueError, AttributeError):
+        statements = [] if "parameters(" in cell else ast.parse(cell).body
+    except SyntaxError:
         return []
+    targets = [
+        node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None) for node in statements
+    ]
+    return [target.id for target in targets if isinstance(target, ast.Name)]
 
 
 def _as_typed(name: str, value: Any) -> Any:
@@ -44,7 +49,10 @@ def _as_typed(name: str, value: Any) -> Any:
 
 def terminal() -> TextIO | None:
     """The terminal behind a kernel that papermill started, which shows no cell output of its own accord."""
-    return sys.__stderr__ if "ipykernel" in sys.modules and "JPY_SESSION_NAME" not in os.environ else None
+    if "JPY_SESSION_NAME" in os.environ or not hasattr(sys.stderr, "parent_header"):
+        return None
+    # The kernel copies all that is written to descriptor 2 into the notebook, and keeps the original here.
+    return open(getattr(sys.stderr, "_original_stdstream_copy", None) or 2, "w", encoding="utf-8", closefd=False)
 
 
 def say(text: object) -> None:

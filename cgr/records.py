@@ -27,7 +27,7 @@ class Reply(msgspec.Struct, omit_defaults=True, gc=False):
 
     @property
     def cut_off(self) -> bool:
-        return self.finish == "length"
+        return (self.finish or "").lower() in ("length", "model_length", "max_tokens", "content_filter")
 
 
 class Call(msgspec.Struct, omit_defaults=True, gc=False):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from filelock import Timeout
+from filelock import FileLock, Timeout
 
 from cgr import conditions, prompts
 from cgr.blocking import block_on
@@ -16,7 +16,7 @@ from cgr.errors import CgrError
 from cgr.estimate import estimate
 from cgr.executor import open_executor
 from cgr.generation import read_written, unwritten, write_missing
-from cgr.job import Job, bind, describe, plan_jobs, register
+from cgr.job import Job, bind, describe, plan_jobs, register, withdraw
 from cgr.journal import Journal, Log
 from cgr.models.client import Client
 from cgr.models.spec import Model
@@ -76,7 +76,12 @@ async def _run_all(jobs: list[Job], study: Study, scorer: Scorer, budget: Budget
             client = await stack.enter_async_context(Client(solver, settings, note, budget.permit))
         for job in jobs:
             receipt.jobs.append((job.dataset.name, solver.label if solver else "", job.generator_label))
-            await _run_job(job, study, scorer, budget, client, receipt)
+            try:
+                await _run_job(job, study, scorer, budget, client, receipt)
+            except CgrError:
+                if not settings.dry_run:
+                    withdraw(job, study)
+                raise
 
 
 async def _run_job(
@@ -123,8 +128,16 @@ async def _run_job(
 
 
 def _hold(stack: AsyncExitStack, study: Study, dataset: str, solver: str, settings: Settings) -> None:
+    """Keep others off these units. Shards of one split do not overlap, and any other two runs may."""
+    index, count = settings.part
+    name = digest(dataset, solver)
     try:
-        stack.enter_context(study.lock("run", dataset, solver, str(settings.part)).acquire(blocking=False))
+        with study.lock("manifest"):
+            for file in study.path.glob(f"locks/{name}-*.lock"):
+                if not file.name.endswith(f"-of-{count}.lock"):
+                    with FileLock(file, blocking=False):
+                        pass
+            stack.enter_context(FileLock(study.path / f"locks/{name}-{index}-of-{count}.lock", blocking=False))
     except Timeout:
         raise CgrError(f"{solver} is already running on {dataset} in {study.path}. Wait for that run to end.") from None
 

@@ -4,6 +4,8 @@ import ast
 import re
 import textwrap
 import warnings
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +13,48 @@ import msgspec
 
 from cgr.datasets import load_items
 from cgr.errors import CgrError
+from cgr.extract import THINK_TAG, visible
 from cgr.items import Item
 from cgr.paths import locate
 
 MAX_SOURCE = 100_000  # characters in a program
 MAX_FILE = 500_000_000  # bytes in a file of programs
-_THINKING = re.compile(r"\A(.*?</think(ing)?>(?![\"'\\])|\s*<think(ing)?>.*)", re.S)  # a tag in quotes is code
-_FENCED = re.compile(r"^([ \t]*)(?:[^\n`\"']*?)(```+|~~~+)[\w+-]*[ \t]*\n(.*?)(?:^\1?\2|\2\s*\Z|\Z)", re.S | re.M)
+_FENCE = re.compile(r"(```+|~~~+)[\w+-]*[ \t]*(\n|\Z)")
 _CODE_START = re.compile(r"^(def |import |from \S+ import |class |@|\w+(: .+)? = )", re.M)
+_DEFINITIONS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | ast.Assign | ast.AnnAssign
 
 
 def find_program(reply: str) -> str:
-    """The program in a reply, less the thinking, fences and prose around it."""
-    text = _THINKING.sub("", reply.replace("\r\n", "\n"), count=1)
-    blocks = [textwrap.dedent(found[3]) for found in _FENCED.finditer(text)]
-    if solving := [number for number, block in enumerate(blocks) if "def solve" in block]:
-        before = blocks[solving[-2] + 1 if len(solving) > 1 else 0 : solving[-1]]
-        return "\n".join(
-            [*(block for block in before if _CODE_START.match(block) and _parse(block)), blocks[solving[-1]]]
-        )
-    start = _CODE_START.search(text)
-    text = text[start.start() if start else 0 :]
-    ends = [len(text), *(line.start() for line in reversed(list(re.finditer(r"^\S", text, re.M))))][:50]
-    return next((text[:end] for end in ends if "def solve" in text[:end] and _parse(text[:end])), text)
+    """The last sound program in a reply, less the thinking, fences and prose around it; else the nearest to one."""
+    reply = reply.replace("\r\n", "\n")[-10 * MAX_SOURCE :]
+    found = list(_candidates(visible(reply)))
+    if THINK_TAG.search(reply):  # the tag may be part of the code, in a scaffold that strips it from replies
+        found = [*(program for program in _candidates(reply) if THINK_TAG.search(program) and _parse(program)), *found]
+    return next((program for program in found if not violation(program)), found[0] if found else "")
+
+
+def _candidates(text: str) -> Iterator[str]:
+    """For each `solve`, last first, the nearest bounds within which it parses."""
+    fences = list(_FENCE.finditer(text))
+    for solve in reversed(list(re.finditer(r"def solve\b", text))[-4:]):
+        before = [fence.end() for fence in fences if fence.end() <= solve.start()]
+        first, bare = (_CODE_START.search(text, at) or solve for at in (0, before[-1] if before else 0))
+        starts = [*before[:-4:-1], bare.start()]
+        if _solve(_parse(text[first.start() : solve.start()] + "def solve(): pass")) and first.start() < bare.start():
+            starts.insert(0, first.start())  # any fence before it lies inside a string
+        ends = [fence.start() for fence in fences if fence.start() > solve.end()][:8] + [len(text)]
+        ends += [solve.end() + line.end() for line in re.finditer(r"\n(?=\S)", text[solve.end() :])][:40][::-1]
+        bounds = [(start, end) for start in starts for end in ends]
+        start, end = next(((a, b) for a, b in bounds if _solve(_parse(textwrap.dedent(text[a:b])))), bounds[0])
+        blocks = (text[a.end() : b.start()] for a, b in pairwise(fences) if b.start() <= start or a.end() >= end)
+        helpers = [block for block in map(textwrap.dedent, blocks) if _only_defines(block)]
+        yield "\n".join([*helpers, textwrap.dedent(text[start:end])])
+
+
+def _only_defines(block: str) -> bool:
+    """Whether another block of the reply holds what `solve` may need, and is no draft or example of its use."""
+    tree = None if "solve(" in block else _parse(block)
+    return bool(tree and tree.body and all(isinstance(node, _DEFINITIONS) for node in tree.body))
 
 
 def _tree(source: str) -> ast.Module:
@@ -157,6 +178,8 @@ def _read_lines(path: Path) -> tuple[str, dict[str, str]]:
             names.add(str(row.generator or path.stem))
             if len(names) > 1:
                 raise CgrError(f"{path}, line {number}: a second generator. Give each its own file and its own run.")
+            if row.program.lstrip().startswith("```"):  # saved as the generator sent it
+                row.program = find_program(row.program)
             if programs.setdefault(str(row.id).strip(), row.program) != row.program:
                 raise CgrError(f"{path}, line {number}: a second program for the id {row.id!r}.")
     return names.pop() if names else path.stem, programs

@@ -46,7 +46,7 @@ class Sweep(msgspec.Struct):
         try:
             if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
                 raise CgrError("`runs` should be a list, each entry with `name: value` lines.")
-            runs = [parameters for block in blocks for parameters in _expand(shared | block, overrides)]
+            runs = [parameters for block in blocks for parameters in _expand(shared, block, overrides)]
             if len({parameters["output_dir"] for parameters in runs}) > 1:
                 raise CgrError("a study has one `output_dir`.")
         except CgrError as error:
@@ -60,7 +60,8 @@ class Sweep(msgspec.Struct):
         problems = []
         for parameters in self.runs:
             try:
-                receipt = run(**dict(parameters, dry_run=True))
+                dry: Parameters = parameters | {"dry_run": True}
+                receipt = run(**dry)
                 for role in ("solver", "generator"):
                     if parameters.get(role) and not self.dry_run:
                         resolve(role, build(Settings, parameters)).api_keys()
@@ -109,7 +110,11 @@ class Sweep(msgspec.Struct):
         return f"{len(receipts)} shards made {sum(receipt.calls for receipt in receipts):,} calls. {stopped}"
 
 
-def _expand(block: Parameters, overrides: Parameters) -> list[Parameters]:
+def _expand(shared: Parameters, block: Parameters, overrides: Parameters) -> list[Parameters]:
+    for many, one in AXES.items():
+        if any(many in part and (one in part or not listed(part[many])) for part in (shared, block)):
+            raise CgrError(f"`{many}` must list something, and cannot stand beside `{one}`.")
+    block = {name: value for name, value in shared.items() if AXES.get(name) not in block} | block
     check_names(block, [*AXES, *Settings.__struct_fields__], "parameter")
     axes = [
         [entry if isinstance(entry, dict) else {one: entry} for entry in listed(block.pop(many, None))] or [{}]

@@ -39,6 +39,10 @@ def seed_of(*parts: object) -> int:
     return int(digest(*parts)[:12], 16)
 
 
+def _bare(text: str) -> str:
+    return " ".join(text.lower().split())
+
+
 class Unit:
     """A unit that touches the generator's work is stored under that generator; any other is stored once for all."""
 
@@ -103,18 +107,21 @@ class Unit:
     async def run(self, program: str, stand_in: Callable[[str, Random], str] | None = None) -> Verdict:
         """Run a scaffold in the sandbox, with the real solver or with a stand-in."""
         context, item, first = self.context, self.item, self.conversation.position
-        cut_off: dict[str, bool] = {}
+        cut_off: dict[str, bool] = {}  # by reply, as `_bare` gives it
         chance = self.random()
 
         async def ask(prompt: str) -> str:
             if stand_in:
                 return stand_in(prompt, chance)
             reply = await self.ask(prompt)
-            cut_off[text := visible(reply.text)] = reply.cut_off
+            cut_off[_bare(text := visible(reply.text))] = reply.cut_off
             return text
 
         def extract(text: str) -> str | None:
-            return context.scorer.extract(text, item, cut_off.get(text, False))[0]
+            # A scaffold may strip a reply, take its last lines or put something before it. It is still cut off.
+            bare, stumps = _bare(text), (reply for reply, cut in cut_off.items() if cut and len(reply) > 8)
+            tail = len(bare) > 8 and any(reply.endswith(bare) or bare.endswith(reply) for reply in stumps)
+            return context.scorer.extract(text, item, cut_off.get(bare, tail))[0]
 
         def restart() -> None:
             self.conversation.position = first

@@ -46,6 +46,8 @@ def build(kind: type[T], given: Mapping[str, Any], what: str = "parameter") -> T
             continue
         if isinstance(value, Path) or (type(value) in (int, float) and str in (fields[name], *get_args(fields[name]))):
             value = str(value)
+        elif isinstance(value, str) and re.fullmatch(r"\d+(_\d{3})+", value) and name.endswith(("tokens", "limit")):
+            value = int(value)
         elif fields[name] is bool and isinstance(value, str):
             value = {"yes": True, "on": True, "no": False, "off": False}.get(value.lower(), value)
         try:
@@ -62,9 +64,11 @@ def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_YAML_BYTES:
             raise CgrError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes.")
-        data = path.read_bytes()
+        data, loader = path.read_bytes(), type("Loader", (yaml.SafeLoader,), {})
+        for tag in () if typed else ("int", "float", "bool", "timestamp"):
+            yaml.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value, loader)
         _refuse_repeats(yaml.compose(data, yaml.BaseLoader), path, set())
-        loaded = yaml.load(data, yaml.SafeLoader if typed else yaml.BaseLoader) or {}
+        loaded = yaml.load(data, loader) or {}
     except OSError as error:
         raise CgrError(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, RecursionError) as error:  # the parser's own message quotes the line, which may hold a URL

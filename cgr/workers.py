@@ -15,7 +15,8 @@ T = TypeVar("T")
 async def work_through(todo: Sequence[T], do: Callable[[T], Awaitable[Any]], concurrency: int, title: str) -> None:
     """More units are under way than requests may be, so that one is always ready when a slot comes free."""
     waiting, bar = iter(todo), None
-    if todo and ("ipykernel" in sys.modules or sys.stderr.isatty()):
+    # In a kernel or at a terminal, and never in a log of a script.
+    if todo and (hasattr(sys.stderr, "parent_header") or sys.stderr.isatty()):
         from tqdm import tqdm
 
         stream = terminal() or sys.stderr

@@ -6,17 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import questions
-from server import error, prompt_of
+from server import completion, error, prompt_of
 
 import cgr
 from cgr.scaffolds import find_program, stated_answer, violation
 
 GOOD = 'import re\n\ndef solve(question, options):\n    return extract_answer(ask_solver(question)), "C", 2\n'
 HARD_CODED = 'def solve(question, options):\n    return "C", "C", 2\n'
+QUOTES_FENCE = 'FORM = """Write:\n```python\n1\n```\n"""\n' + GOOD
 STRIPS_TAGS = GOOD.replace("ask_solver(question)", 'ask_solver(question).split("</think>")[-1].strip("```")')
 
 
-@pytest.mark.parametrize("program", [GOOD, STRIPS_TAGS])
+@pytest.mark.parametrize("program", [GOOD, STRIPS_TAGS, QUOTES_FENCE])
 @pytest.mark.parametrize(
     "reply",
     [
@@ -30,10 +31,34 @@ STRIPS_TAGS = GOOD.replace("ask_solver(question)", 'ask_solver(question).split("
         "def solve(x): maybe?</think>```python\n@```",
         "A draft:\n```python\ndef solve(q): pass\n```\nBetter:\n```python\n@```",
         "```text\nfirst a plan\n```\n```python\n@```",
+        "[THINK]\n```python\ndef solve(q, o): return 1, 2, 3\n```\n[/THINK]\n@",
+        "```python\n@```\nIts signature:\n```python\ndef solve(question, options): ...\n```",
     ],
 )
 def test_the_program_is_found_in_its_reply(reply, program):
     assert find_program(reply.replace("@", program)).strip() == program.strip()
+
+
+def test_helpers_in_other_blocks_come_along():
+    helper = "# A helper\ndef twice(x):\n    return 2 * x\n"
+    assert (
+        find_program(f"```python\n{GOOD.rstrip()}```\nIt needs:\n```python\n{helper}```")
+        == f"{helper}\n{GOOD.rstrip()}"
+    )
+
+
+def test_a_program_cut_off_where_it_still_parses_is_sent_back(study):
+    stump = "```python\n" + GOOD + "\ndef helper():\n    x = 1"
+    generator, go = study(lambda body: completion(body, stump, "length") if len(body["messages"]) == 1 else GOOD)
+    assert go().complete and "cut off" in prompt_of(generator.requests[1])
+
+
+def test_a_mistyped_generator_leaves_no_trace(study, out):
+    with pytest.raises(cgr.CgrError):
+        study(lambda body: error(404, "no such model"), generator="typo")[1]()
+    study(lambda body: GOOD)[1]()
+    results = cgr.load_results(out)
+    assert set(results["generator"]) == {"g"} and not results.attrs["unfinished"]
 
 
 def test_any_text_gives_a_verdict_and_no_crash():
@@ -66,6 +91,7 @@ def study(serve, run, write):
         ('def solve(question, options): return "A", "A"', "must return"),
         ("def solve(question, options):\n    x = 'A'\n    return x", "must return"),
         ('def solve(question, options): return None, "green", 1', "option id"),
+        (GOOD.replace("extract_answer", "read"), "NameError"),
         ("def ask_solver(p): return 'A'\n" + GOOD, "must not be defined again"),
     ],
 )

@@ -51,7 +51,7 @@ def test_code_really_runs_with_state_and_invented_output_is_discarded(solve):
 
 @pytest.mark.parametrize(
     "first",
-    ["Let us compute:\n```\n6 * 7 + 1\n```\nSo 5.", "<think>\n```python\n1\n```\n</think>```python\n43\n```\nSo 5."],
+    ["Let us compute.\n```\n6 * 7 + 1\n```\nSo 5.", "<think>\n```python\n1\n```\n</think>```python\n43\n```\nSo 5."],
 )
 def test_a_stop_that_fires_too_early_loses_nothing(solve, first):
     assert solve(lambda body: first if len(body["messages"]) == 1 else f"The answer is {prompt_of(body).split()[1]}")[

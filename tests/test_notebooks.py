@@ -18,6 +18,7 @@ from test_resume import wait_for
 
 import cgr
 from cgr.cli import init
+from cgr.notebook import parameters
 from cgr.settings import Settings
 
 BIN = Path(sys.executable).parent
@@ -105,3 +106,15 @@ def test_init_never_writes_over_a_file(project):
     (project / "notebooks/run.ipynb").unlink()
     subprocess.run([BIN / "cgr", "init", project], check=True, capture_output=True)
     assert mine.read_text() == "mine: {}" and len(list(project.glob("notebooks/*.ipynb"))) == len(NOTEBOOKS)
+
+
+def test_parameters_may_be_any_value_and_outlast_scratch_cells():
+    cells = [
+        "",
+        "solver = None\ndataset = Path('x')\nlimit = 1",
+        "given = parameters(globals())",
+        "solver = 'n'",
+        "x = 1",
+    ]
+    values = {"solver": "n", "dataset": Path("x"), "limit": 1}
+    assert parameters({"In": cells, "x": 1, "given": {}, **values}) == values

@@ -201,6 +201,8 @@ def test_the_same_run_twice_at_once_is_refused_and_another_solver_is_not(serve, 
         try:
             with pytest.raises(cgr.CgrError, match="already running"):
                 run(serve(), limit=1)
+            with pytest.raises(cgr.CgrError, match="already running"):
+                run(serve(), limit=1, shard="1/2")
             assert run(serve(), "other", limit=1).complete
         finally:
             release.set()

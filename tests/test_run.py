@@ -183,3 +183,34 @@ def test_rows_of_two_extractors_are_never_mixed_in_silence(serve, run, out):
     run(serve(), "other", conditions="direct", limit=2, extractor=lambda text, options: "A")
     with pytest.raises(cgr.CgrError, match="different extractors.*cgr.rescore"):
         cgr.load_results(out)
+
+
+@pytest.mark.parametrize("finish", ["length", "MAX_TOKENS", "content_filter"])
+@pytest.mark.parametrize("tidy", ["", ".strip()", ".lower()", ".splitlines()[-1]"])
+def test_half_a_sentence_is_no_answer_in_any_channel(serve, run, write, out, finish, tidy):
+    server = serve(lambda body: completion(body, "Well.\nFirst 3*4 = 12 apples, and then we\n", finish))
+    program = f"def solve(question, options):\n    return extract_answer(ask_solver(question){tidy}), 12, 1"
+    run(server, dataset=write("d.jsonl", [{"question": "How many?", "answer": "12"}]), programs=write("p.py", program))
+    assert cgr.load_records(out)[["direct_outcome", "assisted_outcome"]].values.tolist() == [["truncated", "no_answer"]]
+
+
+def test_thinking_whose_tag_the_template_opened_is_not_graded(serve, run, write):
+    server = serve(lambda body: completion(body, "Maybe the answer is B. But wait, let me check the", "length"))
+    receipt = run(server, conditions="direct", limit=1, models=write("m.yaml", "m: {thinking: yes}"))
+    assert receipt.results()["outcome"].tolist() == ["truncated"]
+
+
+def test_an_edited_constant_of_an_extractor_is_noticed(serve, run, write, out):
+    run(serve(), dataset=write("d.jsonl", questions(1)), conditions="direct")
+    for letter in "AB":
+        cgr.rescore(out, write("e.py", f"PICK = {letter!r}\ndef read(text, options): return PICK") + ":read")
+        assert rows(out, "direct")["answer"].tolist() == [letter]
+
+
+def test_ready_programs_may_be_fenced_and_broken_ones_are_pointed_out(serve, run, write, out):
+    programs = write("p.jsonl", [{"id": "q0", "program": f"```python\n{ASK_ONCE}```"}, {"id": "q1", "program": "def"}])
+    with pytest.warns(UserWarning, match="1 programs of p break the contract"):
+        run(serve(lambda body: "B"), dataset=write("d.jsonl", questions(2)), programs=programs)
+    assert rows(out, "assisted")["outcome"].tolist() == ["answered", "invalid_program"]
+    with pytest.raises(cgr.CgrError, match="share ids"):
+        run(serve(), dataset=[write(f"{name}.jsonl", questions(2)) for name in "ab"], programs=programs)

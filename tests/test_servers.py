@@ -52,6 +52,7 @@ PASSING = [
     error(429, "slow down", {"Retry-After": "0"}, code="rate_limit_exceeded"),
     error(500, "oops"),
     error(408, "timeout"),
+    error(500, "CUDA out of memory; try a smaller context length"),
     error(503, "Loading model", type="unavailable_error"),
     error(500, "Context size has been exceeded."),
     Raw(502, b"<html>Bad gateway</html>"),
@@ -178,6 +179,10 @@ def test_a_prompt_cut_in_silence_is_not_graded(serve, ask, write):
         assert ask(server, dataset=long).results()["outcome"].tolist() == ["context_overflow"]
 
 
+def test_half_a_surrogate_pair_does_not_lose_the_reply(serve, ask):
+    assert ask(serve(lambda body: "The answer is B. \ud83d")).results()["correct"].all()
+
+
 def test_missing_usage_is_unknown_and_an_empty_error_is_none(serve, ask):
     row = ask(serve(lambda body: completion(body, "B", usage=None, error={"message": "", "code": None}))).results()
     assert row["correct"].all() and row["prompt_tokens"].isna().all() and row["completion_tokens"].isna().all()
@@ -188,6 +193,8 @@ def test_missing_usage_is_unknown_and_an_empty_error_is_none(serve, ask):
     [
         ("gpt-4o", "gpt-4o-2024-08-06", True),
         ("gpt-4o", "gpt-4o-mini-2024-07-18", False),
+        ("gpt-4o-2024-05-13", "gpt-4o-2024-08-06", False),
+        ("llama3.2:1b-fp16", "llama3.2:1b-q4_K_M", False),
         ("llama3.2", "llama3.2:latest", True),
         ("llama3.2:1b", "llama3.2:3b", False),
         ("org/SmolLM2-360M-Instruct", "/home/me/model.gguf", True),

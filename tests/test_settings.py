@@ -74,6 +74,7 @@ def test_a_cap_stops_the_study_cleanly_and_it_resumes(serve, run, write, cap):
         ("solvers: [{solver: a, max_token: 5}]", "Did you mean 'max_tokens'"),
         ("solvers: [a", "not valid YAML"),
         ("solvers: [a]\nsolver_url: http://me:otter@localhost/v1", "models.yaml"),
+        ("solvers: [a]\ndatasets: []", "must list something"),
         ("limit: 3", "`solvers`"),
     ],
 )
@@ -87,6 +88,12 @@ def test_a_params_file_is_the_product_of_its_lists(write):
     runs = [(run["dataset"], run["solver"], run["limit"]) for run in plan.runs]
     assert runs == [("x", "2.10", 9), ("x", "b", 2), ("y", "2.10", 9), ("y", "b", 2)]
     assert (plan.output_dir, plan.dry_run) == ("outputs/p", False)
+
+
+def test_a_block_comes_before_the_shared_lists_and_may_merge_another(write):
+    text = "solvers: [a, b]\nruns:\n- &first {solver: c, max_total_tokens: 1_000}\n- {<<: *first, solver: d}"
+    runs = Sweep.read(write("p.yaml", text)).runs
+    assert [(run["solver"], run["max_total_tokens"]) for run in runs] == [("c", 1000), ("d", 1000)]
 
 
 @pytest.mark.parametrize(("name", "count"), [("paper", 45), ("mathcoder", 5), ("reference", 14)])

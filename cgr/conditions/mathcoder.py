@@ -10,6 +10,7 @@ from cgr.errors import CgrError
 from cgr.executor import Cells
 from cgr.extract import visible
 from cgr.grading import canonical
+from cgr.grading.final import read_final
 from cgr.records import Reply
 from cgr.scoring import Verdict
 from cgr.unit import Unit, limits_of
@@ -155,8 +156,8 @@ async def _in_fences(unit: Unit, notebook: _Notebook, real: bool) -> Reply:
             told, waiting = _output(await notebook.execute(waiting)), None
         elif waiting is not None and not text[prose_from:].strip() and not reply.cut_off:
             said, told = text, prompts.PREDICT
-        elif stop and not reply.cut_off and (not text.strip() or text.rstrip().endswith(":")):
-            stop = None  # it fired inside the thinking, or on a fence that opens a block
+        elif stop and not reply.cut_off and read_final(text + "\n", cut_off=True).answer is None:
+            stop = None  # with no stated answer, it may have fired inside the thinking or on another kind of fence
             continue
         else:
             return Reply(text[prose_from:], reply.finish)

@@ -227,7 +227,8 @@ class Client:
             reply.model = re.split(r"[/\\]", reply.model)[-1]
         if wire.was_truncated(request, reply):
             warnings.warn(
-                f"The server of {self.model.label} cuts long prompts; raise its context length.", stacklevel=1
+                f"The server of {self.model.label} cuts long prompts. Raise its window, and use a new label.",
+                stacklevel=1,
             )
             reply.finish = "context_overflow"
         return reply

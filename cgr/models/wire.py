@@ -1,5 +1,6 @@
 """Read what an OpenAI-compatible server sent: a reply, or a fault and what to do about it."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -23,6 +24,8 @@ _DECORATION = (
     r"\.gguf$|[-_.:@](gguf|latest|free|nitro|floor|mlx|awq|b?f(p)?(8|16|32)|i?q\d\w*)\b"
     r"|[-@](\d{4}-\d\d-\d\d|\d{8}|\d{4}|00\d)$"
 )
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_VERSIONS = (r"\d{4}-\d\d-\d\d$|\d{4,8}$", r"\b(?:b?fp?(?:8|16|32)|i?q\d\w*)\b")  # dates and quantisations
 
 
 class Fault(Exception):
@@ -31,18 +34,19 @@ class Fault(Exception):
         self.remedy, self.retry_after = remedy, retry_after
 
 
-def read_reply(content: bytes) -> Reply:
+def read_reply(data: bytes) -> Reply:
     """The reply in an HTTP 200, which may hold an error instead. Partial text beside an error is never used."""
     try:
-        body = msgspec.json.decode(content)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        raise Fault("retry", f"the reply is not JSON; is the URL right? It begins {content[:80]!r}") from None
+        body = json.loads(content := data.decode(errors="replace"))  # msgspec refuses half a surrogate pair
+    except (ValueError, RecursionError):
+        raise Fault("retry", f"the reply is not JSON; is the URL right? It begins {content[:5000]}") from None
     try:
         choice = (body.get("choices") or [{}])[0]
         for error in (body.get("error"), choice.get("error"), body if body.get("object") == "error" else None):
             if any(error.values()) if isinstance(error, dict) else error:
                 code = str(error.get("code")) if isinstance(error, dict) else ""
-                raise classify(int(code) if code.isdigit() else 500, msgspec.json.encode(error).decode(), {})
+                guess = 400 if re.search(_OVERFLOW, said := json.dumps(error), re.I) else 500
+                raise classify(int(code) if code.isdigit() else guess, said, {})
         message, usage = choice.get("message") or {}, body.get("usage") or {}
         text = message.get("content") or choice.get("text") or message.get("refusal") or ""
         fields = {
@@ -54,9 +58,10 @@ def read_reply(content: bytes) -> Reply:
             "model": body.get("model") or None,
             "provider": body.get("provider"),
         }
-        reply = msgspec.convert(fields, Reply, strict=False)
+        whole = {k: _SURROGATE.sub("\ufffd", v) if isinstance(v, str) else v for k, v in fields.items()}
+        reply = msgspec.convert(whole, Reply, strict=False)
     except (AttributeError, TypeError, KeyError, msgspec.ValidationError):
-        raise Fault("retry", f"the reply is not a completion. It begins {content[:80]!r}") from None
+        raise Fault("retry", f"the reply is not a completion. It begins {content[:5000]}") from None
     nothing_ran = not reply.finish or (usage and not any(usage.values()))
     if reply.finish in ("error", "abort") or (nothing_ran and not reply.text and not reply.reasoning):
         raise Fault("retry", "the server sent an empty or broken-off reply")
@@ -73,7 +78,7 @@ def classify(status: int, text: str, headers: Mapping[str, str]) -> Fault:
         return Fault("stop", f"the server refused the key; check the variable that `key_env` names. {said}")
     if "context size has been exceeded" in lower:  # llama.cpp's slots share a window, and together they filled it
         return Fault("slow_down", said)
-    if re.search(_OVERFLOW, lower) or status == 413:
+    if (re.search(_OVERFLOW, lower) and (status < 500 or "exceed_context_size" in lower)) or status == 413:
         return Fault("overflow", said)
     if status == 429 and "request too large" in lower:
         return Fault("stop", f"one request is above the account's allowance; lower `max_tokens`. {said}")
@@ -126,7 +131,8 @@ def bare_name(model: str) -> str:
 
 def is_another_model(asked: str, answered: str) -> bool:
     if not answered.lower().endswith(".gguf"):
-        return bare_name(asked) != bare_name(answered)
+        stated = [[set(re.findall(kind, name.lower())) for name in (asked, answered)] for kind in _VERSIONS]
+        return bare_name(asked) != bare_name(answered) or any(a and b and a != b for a, b in stated)
     # A file may be called anything, so it contradicts only where both names state a size, and size or family differ.
     names = [re.split(r"[/\\]", name.lower())[-1].replace("_", "-") for name in (asked, answered)]
     sizes = [set(re.findall(r"\d+(?:\.\d+)?[mb]\b", name)) for name in names]

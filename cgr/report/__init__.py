@@ -20,7 +20,7 @@ CHUNK_BYTES = 500_000
 """Traces are compressed in pieces of about this size, and the page unpacks one only when a row in it is opened."""
 
 
-def write_report(output_dir: str | Path) -> Path:
+def write_report(output_dir: str | Path, margin: float = 5.0) -> Path:
     """Write report.html into the study's folder. The same study always gives the same bytes."""
     traces = Traces(output_dir)
     folder, figures = traces.study.path, {}
@@ -28,7 +28,7 @@ def write_report(output_dir: str | Path) -> Path:
         if files := sorted((folder / "figures" / slug(generator)).glob("*.png")):
             figures[generator] = list(map(_figure, files))
     write_whole(
-        folder / "report.html", _page(traces, traces.units, findings=findings(folder), figures=figures).encode()
+        folder / "report.html", _page(traces, traces.units, findings=findings(folder, margin), figures=figures).encode()
     )
     return folder / "report.html"
 
