@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 import nbformat
+from playwright.sync_api import sync_playwright
 
 from benchmarks.server import serving
 
@@ -132,8 +134,21 @@ def paper(b, units=20_498):
     b.cgr("resume the finished run", given)
     b.python("load_results", f"cgr.load_results({study!r})")
     b.python("rescore with another extractor", f"cgr.rescore({study!r}, lambda text, options: 'B')")
-    for name in ("audit", "audit, cached"):
-        b.python(name, f"from cgr.audit import audit_study; audit_study({study!r})")
+
+
+def analysis(b):
+    """The paper's shape: six solvers share each program."""
+    given = {"output_dir": b.fresh()}
+    b.python("(simulate 9 datasets x 6 solvers)", f"from benchmarks.simulated import simulate; simulate(**{given!r})")
+    for name in ("audit.ipynb", "audit.ipynb, flags cached", "figures.ipynb"):
+        b.papermill(name, f"notebooks/{name.split(',')[0]}", given)
+    with sync_playwright() as tool:
+        quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+        page = tool.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
+        began = time.perf_counter()
+        page.goto(Path(given["output_dir"], "report.html").as_uri())
+        page.wait_for_selector("tbody tr")
+        print(f"{'report.html, until its rows show':<48}{time.perf_counter() - began:8.2f} s")
 
 
 def tenfold(b):
@@ -155,7 +170,7 @@ def session(b):
         print(f"{name + ', start and one cell':<48}{sorted(times)[3]:8.1f} ms (median of 7; first {times[0]:.0f} ms)")
 
 
-ROWS = [scaffolds, direct, latency, startup, interfaces, session, engine, paper, tenfold]
+ROWS = [scaffolds, direct, latency, startup, interfaces, session, engine, analysis, paper, tenfold]
 
 if __name__ == "__main__":
     with serving() as url, tempfile.TemporaryDirectory() as folder:

@@ -88,8 +88,11 @@ class Sweep(msgspec.Struct):
         target = locate(self.output_dir) / "notebooks" / f"{notebook}{tag}.ipynb"
         target.parent.mkdir(parents=True, exist_ok=True)
         shown = sys.stderr if "JPY_SESSION_NAME" in os.environ else None  # elsewhere progress reaches the terminal
+        quiet = ["--IPKernelApp.log_level=ERROR"]
         try:
-            papermill.execute_notebook(_source(notebook), target, parameters, progress_bar=False, stderr_file=shown)
+            papermill.execute_notebook(
+                _source(notebook), target, parameters, progress_bar=False, stderr_file=shown, extra_arguments=quiet
+            )
         except papermill.PapermillExecutionError as error:
             raise CgrError(f"{notebook}.ipynb stopped: {error.evalue} Its copy is {target}.") from None
 

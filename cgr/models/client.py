@@ -34,6 +34,7 @@ class Server:
     def __init__(self, url: str, key: str | None, settings: Settings) -> None:
         import httpx2
         import openai
+        from openai._models import FinalRequestOptions
 
         parts = urlsplit(url)
         self.url, self.host = public_url(url), parts.hostname
@@ -44,7 +45,15 @@ class Server:
         secrets = [key, basic, parts.password or parts.username, login.partition(":")[2], parts.query, *query.values()]
         self._secrets = [secret for secret in secrets if secret]
         self._openai = openai
-        self._api = openai.AsyncOpenAI(
+        headers = {"Content-Type": "application/json", "User-Agent": "cgr"}
+        headers |= {"Authorization": f"Basic {basic}"} if basic and not key else {}
+
+        class Elsewhere(openai.AsyncOpenAI):
+            """The usual headers hold OPENAI_* variables, which are for OpenAI alone, and are slow to build."""
+
+            default_headers: Any = headers
+
+        self._api = (openai.AsyncOpenAI if self.host == OPENAI_HOST else Elsewhere)(
             base_url=self.url,
             api_key=key or "none",
             default_query=query or None,
@@ -57,20 +66,17 @@ class Server:
                 trust_env=self.host not in ("127.0.0.1", "localhost", "::1"),  # no proxy for this machine
             ),
         )
-        if self.host != OPENAI_HOST:  # the package fills these from OPENAI_* variables, which are not for this server
-            self._api.organization = self._api.project = self._api.admin_api_key = None
-            self._api._custom_headers = {}
-        self._options: Any = {"headers": {"Content-Type": "application/json"}}
-        if basic and not key:
-            self._options["headers"]["Authorization"] = f"Basic {basic}"
+        # What `post` would build anew for every call.
+        self._routes = {
+            field: FinalRequestOptions.construct(method="post", url=self.url.rstrip("/") + route)
+            for field, route in (("messages", "/chat/completions"), ("prompt", "/completions"))
+        }
 
     async def post(self, body: dict[str, Any]) -> Reply:
-        route = self.url.rstrip("/") + ("/chat/completions" if "messages" in body else "/completions")
+        route = self._routes["messages" if "messages" in body else "prompt"]
         self.busy += 1
         try:
-            content = await self._api.post(
-                route, cast_to=bytes, content=msgspec.json.encode(body), options=self._options
-            )
+            content = await self._api.request(bytes, route.model_copy(update={"content": msgspec.json.encode(body)}))
         except self._openai.APIStatusError as error:
             self.seen = True
             raise wire.classify(error.status_code, error.response.text, error.response.headers) from None

@@ -58,8 +58,9 @@ def read_reply(data: bytes) -> Reply:
             "model": body.get("model") or None,
             "provider": body.get("provider"),
         }
-        whole = {k: _SURROGATE.sub("\ufffd", v) if isinstance(v, str) else v for k, v in fields.items()}
-        reply = msgspec.convert(whole, Reply, strict=False)
+        if "\\ud" in content or "\\uD" in content:
+            fields = {k: _SURROGATE.sub("\ufffd", v) if isinstance(v, str) else v for k, v in fields.items()}
+        reply = msgspec.convert(fields, Reply, strict=False)
     except (AttributeError, TypeError, KeyError, msgspec.ValidationError):
         raise Fault("retry", f"the reply is not a completion. It begins {content[:5000]}") from None
     nothing_ran = not reply.finish or (usage and not any(usage.values()))
