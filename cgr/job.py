@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from cgr import conditions, prompts, scaffolds
-from cgr.datasets import Dataset, load_dataset
+from cgr.datasets import Dataset, load_dataset, load_or_assume
 from cgr.errors import CgrError
 from cgr.executor import choose_executor
 from cgr.items import Item, sample
@@ -74,7 +74,8 @@ def load_datasets(settings: Settings) -> list[Dataset]:
     if not sources:
         raise CgrError("`dataset` names nothing.")
     options = {"columns": settings.columns, "gold_format": settings.gold_format, "adapter": settings.adapter}
-    return [load_dataset(source, **options) for source in sources]
+    load = load_or_assume if settings.dry_run else load_dataset
+    return [load(source, **options) for source in sources]
 
 
 def _plan(

@@ -62,7 +62,7 @@ INTERLEAVED = (
     'result follows in an ```output block. Variables are kept between blocks. Finish with "The answer is" and the '
     "final answer.\n\nProblem: {question}"
 )
-PREDICT = "Write the ```output block of that code yourself, then go on."
+PREDICT = "Work out the result of that code yourself. State it, in an ```output block if you can, and go on."
 MATHCODER_SYSTEM = "Below is a math problem. Please solve it step by step."
 GENERIC_SCAFFOLD = """
 def solve(question, options):

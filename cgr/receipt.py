@@ -36,6 +36,7 @@ class Receipt:
     error: str = ""  # the cause of one unfinished unit
     setting: str = ""  # token caps and provenance, to show beside the scores
     estimates: list[Estimate] | None = None  # of a dry run
+    assumed: list[str] = field(default_factory=list)  # what a dry run could not look up
     conditions: list[str] = field(default_factory=list)
     jobs: list[tuple[str, str, str | None]] = field(default_factory=list)  # dataset, solver and generator
 
@@ -65,7 +66,8 @@ class Receipt:
     def __str__(self) -> str:
         spent = f"{self.calls:,} calls, {self.tokens:,} tokens" + (f", cost {self.cost:,.4g}" if self.cost else "")
         if self.estimates is not None:
-            return f"Dry run: {self.unfinished:,} of {self.units:,} units are still to come, at about {spent}."
+            left = f"Dry run: {self.unfinished:,} of {self.units:,} units are still to come, at about {spent}."
+            return " ".join([left, *self.assumed])
         if self.complete:
             return f"All {self.units:,} units are done. This run: {spent}."
         way_on = self.stopped or f"Run the same command again to finish them. The cause of one: {self.error}"

@@ -98,7 +98,10 @@ async def _run_job(
         todo = [task for task in tasks if not is_done(rows, task, generator, scorer.version)]
         receipt.units += len(tasks) if label else len(job.items) * len(job.kinds) * settings.repeats
         if receipt.estimates is not None:
-            bind(job, study)
+            if assumed := job.dataset.provenance.get("assumed"):
+                receipt.assumed.append(assumed)
+            else:
+                bind(job, study)
             written = read_written(study, dataset, generator)
             receipt.estimates += estimate(job, todo, rows, written)
             receipt.unfinished += len(todo if label else unwritten(job, written))

@@ -68,6 +68,7 @@ class Sweep(msgspec.Struct):
             except CgrError as error:
                 problems.append(str(error))
             else:
+                problems += receipt.assumed
                 lines |= {(e.dataset, e.model, e.generator, e.step): vars(e) for e in receipt.estimates or ()}
         return list(lines.values()), list(dict.fromkeys(problems))
 

@@ -78,6 +78,11 @@ def test_predicted_output_is_the_models_own_and_is_checked(solve, replies):
     assert real.requests[0]["messages"] == server.requests[0]["messages"]
 
 
+def test_a_model_that_only_repeats_its_code_is_not_asked_for_ever(solve):
+    row = solve(lambda body: "```python\n6 * 7 + 1\n```", "predicted")[1]
+    assert (row.calls, row.outcome) == (2, "no_answer")
+
+
 def test_mathcoders_format(solve):
     server, row = solve(blocks("<|text|>Compute.", "<|code|>x = 42", "<|code|>x + 1", "<|text|>43"), format="mathcoder")
     assert server.paths[0] == "/v1/completions" and server.requests[0]["max_tokens"] == 512

@@ -1,10 +1,17 @@
 """What is checked before anything is spent, and the caps on spending."""
 
+import json
+import os
+import subprocess
+import sys
+
 import pytest
 from conftest import ROOT, questions
 from server import completion
+from test_servers import free_url
 
 import cgr
+from cgr.models.spec import read_models
 from cgr.sweep import Sweep
 
 
@@ -96,11 +103,23 @@ def test_a_block_comes_before_the_shared_lists_and_may_merge_another(write):
     assert [(run["solver"], run["max_total_tokens"]) for run in runs] == [("c", 1000), ("d", 1000)]
 
 
-@pytest.mark.parametrize(("name", "count"), [("paper", 45), ("mathcoder", 5), ("reference", 14)])
-def test_the_shipped_studies_are_valid_and_can_be_priced(name, count, tmp_path, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    stand_in = "demo_word_problems" if name == "mathcoder" else "demo"
-    plan = Sweep.read(f"params/{name}.yaml", output_dir=str(tmp_path / "study"), dry_run=True, dataset=stand_in)
-    plan.runs = [run | {"programs": None} for run in plan.runs]
-    estimates, problems = plan.preview()
-    assert len(plan.runs) == count and not problems and all(line["units"] for line in estimates) and estimates
+@pytest.mark.parametrize(("name", "count", "units"), [("paper", 45, 100 * 8 + 30), ("mathcoder", 5, 500)])
+def test_the_papers_studies_can_be_priced_with_no_network(name, count, units, tmp_path):
+    code = f"""import json; from cgr.models.spec import read_models
+from cgr.sweep import Sweep
+plan = Sweep.read("params/{name}.yaml", output_dir={str(tmp_path / "study")!r}, dry_run=True, limit=100)
+plan.runs, count = plan.runs[::{count // (9 if name == "paper" else 5)}], len(plan.runs)
+print(json.dumps([count, *plan.preview()]))"""
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "https_proxy": free_url(), "no_proxy": ""}
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=os.environ | offline)
+    runs, estimates, notes = json.loads(printed)
+    assert runs == count and all("could not be downloaded" in note for note in notes)
+    assert sum(line["units"] for line in estimates if line["step"] in ("direct", "interleaved")) == units
+
+
+@pytest.mark.parametrize(
+    "file", sorted(set(ROOT.glob("params/*.yaml")) - {ROOT / "params/models.yaml"}), ids=lambda file: file.name
+)
+def test_a_shipped_study_names_known_models(file):
+    models = read_models(ROOT / "params/models.yaml")
+    assert {run["solver"] for run in Sweep.read(file).runs} <= set(models)

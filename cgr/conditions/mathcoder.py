@@ -155,6 +155,8 @@ async def _in_fences(unit: Unit, notebook: _Notebook, real: bool) -> Reply:
             said = text[:prose_from].removesuffix("```").rstrip() + "\n```"
             told, waiting = _output(await notebook.execute(waiting)), None
         elif waiting is not None and not text[prose_from:].strip() and not reply.cut_off:
+            if any(text == message["content"] for message in messages[-2:]):  # it only repeats itself
+                return Reply("")
             said, told = text, prompts.PREDICT
         elif stop and not reply.cut_off and read_final(text + "\n", cut_off=True).answer is None:
             stop = None  # with no stated answer, it may have fired inside the thinking or on another kind of fence

@@ -16,15 +16,15 @@ import msgspec
 from cgr.blocking import rare_collections
 from cgr.datasets.adapters import Row
 from cgr.datasets.columns import at_row, is_header, read_items
-from cgr.datasets.download import fetch, sha256
+from cgr.datasets.download import Unreachable, fetch, sha256
 from cgr.datasets.files import SHEETS, Rows, read_rows, refuse_large
-from cgr.datasets.sources import SOURCES, Source, recognise
+from cgr.datasets.sources import FREE_RESPONSE_SIZES, SIZES, SOURCES, Source, recognise
 from cgr.errors import CgrError
 from cgr.items import Item
 from cgr.paths import locate
 from cgr.plugins import load_function
 
-__all__ = ["Dataset", "load_dataset", "load_items"]
+__all__ = ["Dataset", "load_dataset", "load_items", "load_or_assume"]
 
 DEMOS = {"demo": ["science", "quantities", "signals"]} | {
     f"demo_{part}": [part] for part in ("science", "quantities", "signals", "word_problems")
@@ -111,6 +111,20 @@ def load_dataset(
     if shape and paths and shape not in stem.lower():  # every publisher has a test.jsonl
         stem = f"{shape}_{stem}"
     return Dataset(name or stem, items, provenance | report)
+
+
+def load_or_assume(source: Any, **options: Any) -> Dataset:
+    """For a dry run: a built-in set that cannot be downloaded is taken at its published size, with blank items."""
+    try:
+        return load_dataset(source, **options)
+    except Unreachable:
+        name = str(_built_in(source, SOURCES))
+    size, question = (SIZES | FREE_RESPONSE_SIZES)[name], " " * 600
+    shape: dict[str, Any] = {"options": ["", ""], "option_ids": ["A", "B"]} if name in SIZES else {"answer": ""}
+    note = f"{name} could not be downloaded, and is counted as {size:,} items of {len(question)} characters."
+    return Dataset(
+        name, [Item(str(n), question, **shape) for n in range(size)], {"dropped": [], "note": "", "assumed": note}
+    )
 
 
 def _built_in(text: str, names: Iterable[str]) -> str | None:

@@ -8,6 +8,10 @@ from cgr.datasets.sources import Source
 from cgr.errors import CgrError
 
 
+class Unreachable(CgrError):
+    """A built-in dataset cannot be had from here, or not yet."""
+
+
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -35,7 +39,7 @@ def _from_hub(source: Source, file: str) -> Path:
     try:
         return Path(hf_hub_download(source.origin, file, repo_type="dataset", revision=source.revision))
     except errors.GatedRepoError as error:
-        raise CgrError(
+        raise Unreachable(
             f"{source.origin} is gated. Accept its terms on its Hugging Face page, then run `hf auth login` "
             f"or set HF_TOKEN. Or give the path of your own copy of {file}."
         ) from error
@@ -64,7 +68,7 @@ def _from_url(source: Source, file: str) -> Path:
 
 
 def _unreachable(source: Source, file: str, error: Exception) -> CgrError:
-    return CgrError(
+    return Unreachable(
         f"Could not download {file} from {source.origin} at revision {source.revision}. "
         f"Check the network, or give the path of a local copy as the dataset. The cause: {error}"
     )

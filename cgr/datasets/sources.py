@@ -198,3 +198,9 @@ SOURCES = {
         redistributable=False,
     ),
 }
+
+SIZES = {"mmlu_pro": 12_032, "openbookqa": 500, "supergpqa": 26_529, "medqa": 1273, "aime2025_mc": 30}
+SIZES |= {"physicsqa": 370, "failuresensoriq": 2667, "time_mqa": 18_201, "correctbench": 739, "hle": 513}
+FREE_RESPONSE_SIZES = {"aime2025": 30, "gsm8k": 1319, "math": 5000, "math500": 500, "svamp": 1000}
+FREE_RESPONSE_SIZES |= {"mathematics": 1000, "simuleq": 514}
+"""Published numbers of items, so that a dry run can price a set that it cannot download."""
