@@ -58,7 +58,7 @@ _VERDICT = re.compile(
 )
 _FILLER = re.compile(
     r"(?:[\s:,*]{0,6}(?:therefore|thus|then|clearly|most likely|likely|probably|definitely|actually|indeed|simply"
-    r"|approximately|about|not [^\n.]{1,40}? but(?: rather)?)\b,?){0,2}(?:[ *]{0,3}:)?",
+    r"|approximately|about|not [^\n.]{1,40}?(?: but(?: rather)?|[,;] it(?:'s| is)))\b,?){0,2}(?:[ *]{0,3}:)?",
     re.I,
 )
 _UNMEANT = re.compile(

@@ -220,3 +220,8 @@ def test_errors_on_real_replies_are_at_most_two_percent(shared):
     rows = [json.loads(line) for line in (shared / "cases/replies.jsonl").read_text().splitlines()]
     errors = [row["source"] for row in rows if extract_answer(row["reply"], row["options"]) != row["answer"]]
     assert len(errors) <= 0.02 * len(rows), errors
+
+
+@pytest.mark.parametrize("reply", ["The answer is not A; it is B.", "The answer is not A, it's B"])
+def test_a_denial_may_lead_to_the_commitment(reply):
+    assert extract_answer(reply, dict(zip("ABC", "xyz", strict=True))) == "B"
