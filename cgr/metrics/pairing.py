@@ -127,5 +127,5 @@ def join(*notes: str) -> str:
 
 def tidy(records: Iterable[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
     """A table that keeps its columns when empty, and shows what cannot be estimated as missing, never as NaN."""
-    table = pd.DataFrame(list(records), columns=list(columns))
+    table = pd.DataFrame(list(records), columns=list(columns)).round(10)  # so that equal values print alike
     return table.astype(dict.fromkeys(table.columns[table.isna().any()], "Float64"))
