@@ -4,7 +4,7 @@ BIN := $(CURDIR)/.venv/bin
 # The notebooks' kernel is the `python` that comes first on the path.
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint lab figures bench lock
+.PHONY: demo test lint lab figures expected bench lock
 
 demo: .venv/ready
 	mkdir -p outputs/demo
@@ -23,6 +23,10 @@ lab: .venv/ready
 
 figures: .venv/ready
 	"$(BIN)/papermill" --log-level WARNING --no-progress-bar notebooks/figures.ipynb out.ipynb -r output_dir "$(STUDY)"
+
+# The outputs that nbval compares. Run it after a change that is meant to alter the reference study's numbers.
+expected: .venv/ready
+	"$(BIN)/jupyter" nbconvert --log-level WARN --execute --inplace --ExecutePreprocessor.record_timing=False notebooks/audit.ipynb notebooks/figures.ipynb
 
 bench: .venv-peers/ready .venv-transformers/ready
 	"$(BIN)/python" -m benchmarks.speed $(ROWS)
