@@ -125,7 +125,7 @@ def install():
         site = root / stdlib.parent.name / stdlib.name / "site-packages"
         unwanted = shutil.ignore_patterns("site-packages", "test", "tests", "config-*", "idlelib", "*.opt-?.pyc")
         trees = {stdlib: site.parent}
-        for package in ("cgr", "msgspec", "numpy", "sympy", "mpmath"):
+        for package in ("cgr", "msgspec", "uvloop", "numpy", "sympy", "mpmath"):
             home = Path(importlib.util.find_spec(package).origin).parent
             trees |= {tree: site / tree.name for tree in (home, home.with_suffix(".libs")) if tree.exists()}
         for source, target in trees.items():

@@ -129,8 +129,8 @@ def prepare_lock() -> Callable[[], None]:
 
     def lock(_alive: object = steps) -> None:
         checked(libc.prctl(SET_PDEATHSIG, 9, 0, 0, 0))
-        if os.getppid() != server:
-            raise ProcessLookupError("the fork server has died")
+        if os.getppid() != server:  # it died before the line above could bind us to it; the parent will start anew
+            os._exit(1)
         checked(libc.prctl(SET_SECCOMP, 2, ctypes.addressof(program), 0, 0))
 
     return lock
