@@ -10,7 +10,9 @@ demo: .venv/ready
 	mkdir -p outputs/demo
 	"$(BIN)/papermill" --log-level WARNING --no-progress-bar notebooks/study.ipynb outputs/demo/study.ipynb -p params params/demo.yaml
 
+# The notebooks' default runs start afresh, so that they call the model and no older settings refuse them.
 test: .venv/ready
+	rm -rf outputs/trial outputs/trial-run outputs/trial-extend
 	"$(BIN)/pytest" -q -n 2 --dist loadfile --nbval --nbval-current-env tests notebooks
 
 lint: .venv/ready
