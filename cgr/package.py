@@ -3,7 +3,6 @@
 import os
 import zipfile
 from collections.abc import Iterable
-from hashlib import file_digest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +13,7 @@ from cgr import journal
 from cgr.audit.cache import Entry, audit_study
 from cgr.errors import CgrError
 from cgr.items import Item, sample
-from cgr.paths import locate
+from cgr.paths import locate, sha256
 from cgr.records import Call, Program, Result, digest
 from cgr.study import Study, write_whole
 from cgr.validation import check_names, listed
@@ -51,7 +50,7 @@ def export(output_dir: str | Path, target: str | Path, redact: bool | str | list
             copy = Study(Path(scratch, "study"), new=True)
             _fill(study, copy, hidden)
             names = sorted(file.relative_to(copy.path).as_posix() for file in copy.path.rglob("*") if file.is_file())
-            write_whole(copy.path / SUMS, "".join(f"{_sha256(copy.path / n)}  {n}\n" for n in names).encode())
+            write_whole(copy.path / SUMS, "".join(f"{sha256(copy.path / n)}  {n}\n" for n in names).encode())
             (_zip(copy.path, [*names, SUMS]) if target.suffix.lower() == ".zip" else copy.path).rename(target)
     except OSError as error:
         raise CgrError(f"Cannot write {target}: {error.strerror}.") from error
@@ -64,7 +63,7 @@ def verify(output_dir: str | Path) -> list[str]:
     if not (folder / SUMS).is_file():
         raise CgrError(f"{folder} has no {SUMS}, so it is not an unpacked export.")
     lines = [line.partition("  ") for line in (folder / SUMS).read_text("utf-8", "replace").splitlines()]
-    return [name for known, _, name in lines if not (folder / name).is_file() or _sha256(folder / name) != known]
+    return [name for known, _, name in lines if not (folder / name).is_file() or sha256(folder / name) != known]
 
 
 def _to_redact(study: Study, redact: Any) -> set[str]:
@@ -120,11 +119,6 @@ def _calls(folder: Path) -> list[Call]:
 def _write(folder: Path, records: Iterable[msgspec.Struct]) -> None:
     if data := b"".join(map(journal.encode, records)):
         write_whole(folder / "0.jsonl", data)  # sorts before the files of any later run
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return file_digest(file, "sha256").hexdigest()
 
 
 def _zip(folder: Path, names: list[str]) -> Path:

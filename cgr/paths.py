@@ -1,5 +1,6 @@
-"""Paths that mean the same from the project's root and from its notebooks/ folder."""
+"""Telling which file is meant: by a path that works from the root and from notebooks/ alike, and by its hash."""
 
+from hashlib import file_digest
 from os import PathLike
 from pathlib import Path
 
@@ -12,3 +13,8 @@ def locate(path: str | PathLike[str]) -> Path:
     top = path.parts[0]
     from_root = (here.parent / path).exists() or (not Path(top).exists() and (here.parent / top).exists())
     return here.parent / path if from_root or top == "outputs" else path
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()

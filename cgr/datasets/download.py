@@ -1,20 +1,15 @@
 """A built-in dataset's pinned files, fetched once into the Hugging Face cache and checked against their hashes."""
 
-import hashlib
 import tempfile
 from pathlib import Path
 
 from cgr.datasets.sources import Source
 from cgr.errors import CgrError
+from cgr.paths import sha256
 
 
 class Unreachable(CgrError):
     """A built-in dataset cannot be had from here, or not yet."""
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def fetch(name: str, source: Source) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-from hashlib import file_digest
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cgr.errors import CgrError
-from cgr.paths import locate
+from cgr.paths import locate, sha256
 from cgr.settings import Count, Settings, Temperature
 from cgr.validation import build, check_names, listed, read_yaml
 
@@ -61,8 +60,7 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
         fields = ("temperature", "top_p", "max_tokens", "extra", "format", "thinking")
         settings = {"id": self.name, **{field: getattr(self, field) for field in fields}}
         if self.is_local and os.path.isfile(self.id):
-            with open(self.id, "rb") as file:
-                settings["weights"] = file_digest(file, "sha256").hexdigest()
+            settings["weights"] = sha256(Path(self.id))
         return settings
 
     def api_keys(self) -> dict[str, str | None]:
