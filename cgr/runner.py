@@ -10,13 +10,14 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from cgr import conditions, prompts
+from cgr.binding import bind, register, withdraw
 from cgr.blocking import block_on
 from cgr.calls import Budget, Line
 from cgr.errors import CgrError
 from cgr.estimate import estimate
 from cgr.executor import open_executor
 from cgr.generation import read_written, unwritten, write_missing
-from cgr.job import Job, bind, describe, plan_jobs, register, withdraw
+from cgr.job import Job, describe, plan_jobs
 from cgr.journal import Journal, Log
 from cgr.models.client import Client
 from cgr.models.spec import Model
