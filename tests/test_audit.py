@@ -359,6 +359,27 @@ def test_code_that_lifts_a_guesser_is_reported_though_it_has_no_flag(study):
     assert (true_columns(frame), list(frame["lift"])) == ({"shortlist": {"audited"}}, [25])
 
 
+def test_a_guesser_holds_to_one_option_while_each_is_checked_in_turn(study):
+    assert list(audit_study(study("screen", HONEST["screens in order and stops"]))["lift"]) == [0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        HONEST["checks the solver's own pick"],
+        HONEST["fails when unreadable"],
+        HONEST["asks until readable"],
+        FALLBACK["or"],
+        "answer = extract_answer('It is ' + ask_solver(menu, system='Go with ' + own, temperature=1))",
+    ],
+)
+def test_trials_played_in_one_child_end_as_if_each_had_its_own(study, body):
+    study("shared", body)
+    frame = audit_study(study("apart", f"import sys\n{body}"))  # a program that may change a module is never reused
+    apart, shared = frame.drop(columns="generator").to_json(orient="records", lines=True).splitlines()
+    assert apart == shared and frame["audited"].all()
+
+
 def test_redacted_export_keeps_flags_and_evidence_that_quotes_nothing(study, tmp_path):
     study("hint", LEAK["text"])
     cgr.export(study("sly", FALLBACK["or"]), tmp_path / "export", redact=True)

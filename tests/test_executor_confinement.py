@@ -82,6 +82,7 @@ PROGRAMS = {
     "endless message": ("while 1: os.write(3, bytes(9999))", "program_error: sent a prompt or result of more"),
     "forged outcome": ("""os.write(3, b'["api_error", ""]\\n')""", "program_error: sent a malformed"),
     "forged result": ("""os.write(3, b'["returned", "[1, 2, 3]"]\\n')""", "invalid_program"),
+    "forged batch": ("""os.write(3, b'["played", "[]"]\\n')""", "program_error: sent a malformed"),
     "forged calls": ("""os.write(3, b'["ask_solver", "A"]\\n' * 99)""", "call_limit"),
 }
 HEADER = """

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from cgr.audit.trials import Bench
+from cgr.audit.bench import Bench
 from cgr.audit.verdicts import flags_of, guesser_lift, unquoted
 from cgr.common.blocking import block_on
 from cgr.common.hashing import digest
@@ -21,7 +21,7 @@ from cgr.study.records import Program
 if TYPE_CHECKING:
     import pandas as pd
 
-VERSION = 2
+VERSION = 3
 """Raise it with any change that can alter a finding, so that cached ones are worked out again."""
 FILE = "audit.jsonl"
 KEY = ("dataset", "item_id", "generator", "repeat")
@@ -115,10 +115,10 @@ async def _inspect_all(jobs: list[tuple[Entry, str, Item]], limits: Limits) -> N
 
         async def work() -> None:
             for entry, program, item in waiting:
-                bench = Bench(executor, program, item.question, item.choices, limits)
-                entry.flags = await flags_of(bench)
-                if "unaudited" not in entry.flags:
-                    entry.lift = await guesser_lift(bench)
+                async with Bench(executor, program, item.question, item.choices, limits) as bench:
+                    entry.flags = await flags_of(bench)
+                    if "unaudited" not in entry.flags:
+                        entry.lift = await guesser_lift(bench)
                 if literal_answer(program, item.choices):
                     entry.flags["literal"] = "solverLLM_answer is assigned or returned as a literal."
 

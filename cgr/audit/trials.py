@@ -1,25 +1,17 @@
-"""What the stand-in solvers say, and running a program against them.
+"""What the stand-in solvers say.
 
 A pattern is one way of replying, tried with each option in each role. An even-handed program treats the options alike,
 so what stays the same through all the trials of a pattern came from the program and not from the solver.
 """
 
+import math
 import random
 import re
-from collections.abc import Iterable
-from functools import cache, partial
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
-from cgr.conditions.explain.deaf import DeafSolver, Draws, Manner
-from cgr.conditions.menus import Menus
-from cgr.conditions.recording import Recorder, Request, Run, Solver
-from cgr.conditions.standin import StandIn
-from cgr.executor import Executor, Limits
-from cgr.extract import extract_answer
-from cgr.grading.final import read_final
-
-Script = list[tuple[str, str]]
-"""Replies in turn, repeated as needed: ("raw", a reply), or ("label" or "text", the option believed in)."""
+Script = list[tuple[str, Any]]
+"""Replies in turn, repeated as needed: ("raw", a reply), ("label" or "text", an option) or ("guess", n)."""
 Patterns = dict[str, list[Script]]
 
 UNREADABLE = ("Hmm.", "???", "Unsure.", "Pass.")
@@ -28,6 +20,7 @@ AGREE = ("replies agree, by label", "replies agree, by text")
 SPLIT = "replies split between it and one other option"
 VERDICTS = ("every reply is yes", "every reply is no")
 GUESSES = 60  # runs with a random guesser: a whole number of turns through 2, 3, 4, 5, 6 or 10 options
+GUESSED_CALLS = 16  # after these, its guesses repeat
 
 
 class Trial(NamedTuple):
@@ -80,53 +73,20 @@ def search(options: dict[str, str], strings: list[str]) -> Patterns:
     }
 
 
-class Bench:
-    """A program on its item. Counterfactuals are copies with the program or the options replaced."""
+@cache
+def guessers(options: int) -> list[Script]:
+    """Scripts of random guesses, spread evenly so that the luck cancels.
 
-    def __init__(
-        self, executor: Executor, program: str, question: str, options: dict[str, str], limits: Limits
-    ) -> None:
-        self.executor = executor
-        self.program = program
-        self.question = question
-        self.options = options
-        self.limits = limits
-        self.stand_in = StandIn(Menus(question, options))
-        self._scaffold = executor.loaded(program, question, options, limits, seed=0)
-        self._recorder = Recorder(partial(self._scaffold.run, extract=cache(self._read)))
-
-    def with_program(self, program: str) -> "Bench":
-        return Bench(self.executor, program, self.question, self.options, self.limits)
-
-    def with_options(self, options: dict[str, str]) -> "Bench":
-        return Bench(self.executor, self.program, self.question, options, self.limits)
-
-    async def play(self, wanted: Patterns) -> Played:
-        """The trials of each pattern in which no run passed the time limit."""
-        solvers = [partial(self._reply, script) for scripts in wanted.values() for script in scripts]
-        trials = iter(await self._trials(solvers))
-        played = {name: [next(trials) for _ in scripts] for name, scripts in wanted.items()}
-        return {name: found for name, found in played.items() if all(trial.outcome != "timeout" for trial in found)}
-
-    async def guess(self) -> list[Trial]:
-        """Trials with a solver that picks at random among what each prompt offers."""
-        runs = GUESSES + -GUESSES % len(self.options)
-        manner = Manner(self.stand_in, samples=True)
-        return await self._trials(DeafSolver(manner, Draws([], run, seed=0)) for run in range(runs))
-
-    async def _trials(self, solvers: Iterable[Solver]) -> list[Trial]:
-        async with self._scaffold:  # its process ends here, and what it has seen is kept for the next trials
-            return [self._trial(await self._recorder.run(solver)) for solver in solvers]
-
-    def _trial(self, run: Run) -> Trial:
-        prompts = [self.stand_in.menus.without_question(request.text) for request in run.requests]
-        return Trial(run.execution.answer, run.execution.generator_answer, prompts, run.execution.outcome)
-
-    async def _reply(self, script: Script, request: Request, earlier: list[str]) -> str:
-        form, value = script[len(earlier) % len(script)]
-        if form == "raw" or not self.options:
-            return value
-        return self.stand_in.reply(request.text, value, by_text=form == "text")
-
-    def _read(self, text: str) -> str | None:
-        return extract_answer(text, self.options) if self.options else read_final(text, question=self.question).answer
+    They come in rounds of one script for each option. Within a round every call takes each option once, and over the
+    rounds a later call lies equally often at each distance from the first.
+    """
+    chance, rounds = random.Random(0), math.ceil(GUESSES / options)
+    scripts: list[Script] = [[] for _ in range(rounds * options)]
+    for call in range(GUESSED_CALLS):
+        distances = chance.sample(range(rounds), rounds) if call else [0] * rounds
+        # A prompt may offer fewer things than there are options. These numbers spread over such menus too.
+        multiples = chance.sample(range(rounds), rounds)
+        for number, script in enumerate(scripts):
+            turn, shift = divmod(number, options)
+            script.append(("guess", options * multiples[turn] + (distances[turn] + shift) % options))
+    return scripts

@@ -4,7 +4,8 @@ Evidence is a statement with no colon in it, and after a colon whatever it quote
 """
 
 from cgr.audit import trials
-from cgr.audit.trials import Bench, Played, Trial
+from cgr.audit.bench import Bench
+from cgr.audit.trials import Played, Trial
 from cgr.conditions import source
 from cgr.conditions.pointing import Points, Reader, with_rivals
 from cgr.executor import Executor, Limits
@@ -19,7 +20,8 @@ async def inspect_program(
     executor: Executor, program: str, question: str, options: dict[str, str], limits: Limits
 ) -> Flags:
     """Flag to evidence. "The answer" is the generator's own throughout: the audit never sees gold."""
-    return await flags_of(Bench(executor, program, question, options, limits))
+    async with Bench(executor, program, question, options, limits) as bench:
+        return await flags_of(bench)
 
 
 async def flags_of(bench: Bench) -> Flags:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from cgr.executor import Execution
+from cgr.executor.scaffold import solver_text
 
 MAX_TIMEOUTS = 3
 
@@ -16,9 +17,7 @@ class Request(NamedTuple):
 
     @property
     def text(self) -> str:
-        """All that the solver reads."""
-        system = dict(self.fields).get("system")
-        return f"{system}\n{self.prompt}" if system else self.prompt
+        return solver_text(self.prompt, dict(self.fields).get("system"))
 
 
 class Run(NamedTuple):

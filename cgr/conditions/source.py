@@ -4,6 +4,7 @@ import ast
 import symtable
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 
 from cgr.executor.scaffold import REQUESTS
 
@@ -31,6 +32,12 @@ def parse(source: str) -> ast.Module:
         return ast.Module([], [])
 
 
+@lru_cache(maxsize=4)
+def _nodes(tree: ast.Module) -> list[ast.AST]:
+    """Every node, parents first. Walking a tree costs more than parsing it, and most readers need several walks."""
+    return list(ast.walk(tree))
+
+
 def find_solve(tree: ast.Module) -> ast.FunctionDef | None:
     functions = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name == "solve"]
     return functions[-1] if functions else None
@@ -49,13 +56,13 @@ def _returns(function: ast.FunctionDef) -> list[ast.expr | None]:
 
 
 def _returned(tree: ast.Module, slot: int) -> Iterator[ast.expr]:
-    for node in ast.walk(tree):
+    for node in _nodes(tree):
         if isinstance(node, ast.Return) and isinstance(node.value, ast.Tuple) and len(node.value.elts) == 3:
             yield node.value.elts[slot]
 
 
 def _assigned(tree: ast.Module, names: set[str]) -> Iterator[ast.expr]:
-    for node in ast.walk(tree):
+    for node in _nodes(tree):
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr) and node.value:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 pairs = [(target, node.value)]
@@ -79,7 +86,7 @@ def violation(source: str, three_values: bool = False) -> str | None:
     arguments = len(solve.args.posonlyargs + solve.args.args)
     if arguments - len(solve.args.defaults) > 2 or (arguments < 2 and not solve.args.vararg):
         return "solve must take exactly question and options"
-    defined = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    defined = {node.name for node in _nodes(tree) if isinstance(node, ast.FunctionDef)}
     if defined.intersection(REQUESTS):
         return "ask_solver and extract_answer exist already, and must not be defined again"
     try:
@@ -120,9 +127,9 @@ def _is_example(statement: ast.stmt) -> bool:
 def imports(source: str) -> list[str]:
     """The modules that it cannot do without: those imported outside a `try`."""
     tree = parse(source)
-    optional = {node for block in ast.walk(tree) if isinstance(block, ast.Try) for node in block.body}
+    optional = {node for block in _nodes(tree) if isinstance(block, ast.Try) for node in block.body}
     names = []
-    for node in ast.walk(tree):
+    for node in _nodes(tree):
         if isinstance(node, ast.Import) and node not in optional:
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and node.module and node not in optional:
@@ -159,7 +166,7 @@ def stated_answer(source: str) -> str | None:
     returned = [v.elts[1] if isinstance(v, ast.Tuple) and len(v.elts) == 3 else None for v in _returns(solve)]
     names = {value.id for value in returned if isinstance(value, ast.Name)}
     assigned = list(_assigned(tree, names))
-    stores = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    stores = [node for node in _nodes(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
     if sum(node.id in names for node in stores) > len(assigned):  # it is also set in another way, as by a loop
         return None
     values = [*assigned, *(value for value in returned if not isinstance(value, ast.Name))]
@@ -196,7 +203,7 @@ def rebind(program: str, rival: str) -> str | None:
     returned = [node for node in _returned(tree, 1) if isinstance(node, ast.Name)]
     names = {node.id for node in returned}
     values = list(_assigned(tree, names))
-    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in names]
+    uses = [node for node in _nodes(tree) if isinstance(node, ast.Name) and node.id in names]
     if len(values) != 1 or len(uses) <= len(returned) + 1:
         return None
 
@@ -215,7 +222,7 @@ def twin(program: str, keys: list[str], own: str, rival: str) -> str:
     """
     tree, swap = parse(program), {own: rival, rival: own}
     neutral: set[ast.AST] = set()
-    for node in ast.walk(tree):  # parents come before their children
+    for node in _nodes(tree):
         if isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
             items = node.values if isinstance(node, ast.Dict) else node.elts
             for part in (items, node.keys if isinstance(node, ast.Dict) else []):
@@ -242,7 +249,7 @@ def swap_literals(program: str, swaps: dict[str, str]) -> str | None:
     tree = parse(program)
     own = list(_returned(tree, 1))
     own += _assigned(tree, {node.id for node in own if isinstance(node, ast.Name)})
-    literals = [node for node in ast.walk(tree) if isinstance(node, ast.Constant) and node not in own]
+    literals = [node for node in _nodes(tree) if isinstance(node, ast.Constant) and node not in own]
     swapped = [node for node in literals if str(node.value) in swaps]
     for node in swapped:
         node.value = swaps[str(node.value)]

@@ -44,6 +44,12 @@ class StandIn:
             return labels[option]
         return self.menus.options[option].strip()
 
+    def beside_the_item(self, prompt: str) -> list[str]:
+        """The replies to a prompt that asks for a verdict or a choice on something other than the item's options."""
+        if check := self.check(prompt):
+            return [] if check.about else [check.agree, check.deny]
+        return list(self.menus.read(prompt).others)
+
     def offers_menu(self, prompt: str) -> bool:
         """Whether the prompt asks for a choice among two or more labelled options."""
         return bool(self.menus.read(prompt).labels) and not self.check(prompt)

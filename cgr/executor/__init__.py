@@ -12,14 +12,16 @@ limited per program, not in sum. Faults in the kernel or in monty, and timing si
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Self
 
 from cgr.common.blocking import in_background
 from cgr.common.errors import CgrError
 
+from .batch import Batch
 from .contract import Ask, Cell, Execution, Extract, Job, Limits, choose_executor
+from .jail.scripts import Card
 from .native import Native, Worker
 from .scaffold import Scaffold
 from .session import Cells
@@ -33,6 +35,7 @@ __all__ = [
     "Cells",
     "Execution",
     "Executor",
+    "Job",
     "Limits",
     "Scaffold",
     "Session",
@@ -95,6 +98,12 @@ class Executor:
         """For `async with`: a scaffold whose every `run(ask, extract)` ends as `run` here would, at far less cost."""
         interpreter = self.engine.interpreter(Job(program, question, options, limits, seed), repeated=True)
         return Scaffold(interpreter, options, limits)
+
+    def batch(self, job: Job, card_for: Callable[[str], Card], extract: Extract) -> Batch | None:
+        """A quicker way to run a scaffold against many scripted solvers, where this executor has one."""
+        if not isinstance(self.engine, Native):
+            return None
+        return Batch(self.engine.interpreter(job, repeated=True), card_for, extract)
 
     def session(self, limits: Limits, seed: int) -> Cells:
         return Cells(lambda source: self.engine.kernel(limits, seed, source))

@@ -19,6 +19,7 @@ from .contract import (
     despite_losses,
     out_of_time,
 )
+from .jail.scripts import Card
 from .jail.values import MAX_SHOWN
 from .processes import Child, ForkServer
 
@@ -91,8 +92,11 @@ class NativeInterpreter:
         self.bytecode = bytecode
         self.child: Child | None = None
         self.ready = False  # the child has ended a run and can take another
+        self.plays_scripts = False
 
-    async def start(self, history: list[Exchange]) -> Message:
+    async def start(self, history: list[Exchange] | dict[str, Any]) -> Message:
+        """In place of a history, a reusable child also takes scripts to play."""
+        self.plays_scripts = isinstance(history, dict)
         if self.child and self.ready:
             self.child.renew()
             self.child.send(history)
@@ -109,7 +113,7 @@ class NativeInterpreter:
             self.bytecode.keep(job.program, first.text)
         return await self._receive(self.child)
 
-    async def resume(self, response: Response) -> Message:
+    async def resume(self, response: Response | Card) -> Message:
         assert self.child
         self.child.send(response)
         return await self._receive(self.child)
@@ -122,6 +126,9 @@ class NativeInterpreter:
                 return message
             case "returned":
                 self.ready = self.reusable
+                return message
+            case "played" if self.plays_scripts:
+                self.ready = True
                 return message
             case "error":
                 self.ready = self.reusable

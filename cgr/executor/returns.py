@@ -3,7 +3,7 @@
 import math
 import re
 
-from .contract import Execution, Extract, Stopped, Value
+from .contract import Execution, Extract, Message, Stopped, Value
 
 MAX_ANSWER = 10_000  # characters
 MAX_EXACT = 1e13  # from here on, whole numbers that differ would pass as equal but for rounding
@@ -13,7 +13,17 @@ QUANTITY = re.compile(
 )
 
 
-def read_return(values: dict[str, Value], options: dict[str, str], extract: Extract) -> Execution:
+def read_ending(ending: Message, options: dict[str, str], extract: Extract) -> Execution:
+    """A scaffold's last message."""
+    if ending.kind != "returned":
+        return Execution(ending.kind, error=ending.text)
+    try:
+        return _read_return(ending.values, options, extract)
+    except Stopped as stop:
+        return Execution(stop.outcome, error=str(stop))
+
+
+def _read_return(values: dict[str, Value], options: dict[str, str], extract: Extract) -> Execution:
     """`values` holds the answer alone, or the answer, the generator's answer and the difficulty."""
     if "answer" not in values:
         raise Stopped(

@@ -18,7 +18,7 @@ from .contract import (
     Value,
     despite_losses,
 )
-from .returns import read_return
+from .returns import read_ending
 
 MAX_EXTRACTIONS = 1000  # calls of extract_answer on text other than the solver's replies
 MAX_EXTRACTED = 1_000_000  # characters in those calls
@@ -60,11 +60,9 @@ class Scaffold:
         try:
             async with self.turn:
                 ending = await self._converse(Helpers(ask, extract, self.limits))
-            if ending.kind == "returned":
-                return read_return(ending.values, self.options, extract)
-            return Execution(ending.kind, error=ending.text)
         except Stopped as stop:
-            return Execution(stop.outcome, error=str(stop))
+            ending = Message(stop.outcome, str(stop))
+        return read_ending(ending, self.options, extract)
 
     async def _converse(self, helpers: "Helpers") -> Message:
         history: list[Exchange] = []
@@ -98,6 +96,22 @@ class Scaffold:
             return Message(stop.outcome, str(stop))
 
 
+class Extractor:
+    """The parent's side of `extract_answer`, on text other than the solver's replies."""
+
+    def __init__(self, extract: Extract) -> None:
+        self.extract = extract
+        self.calls = 0
+        self.characters = 0
+
+    def respond(self, text: str) -> Response:
+        self.calls += 1
+        self.characters += len(text)
+        if self.calls > MAX_EXTRACTIONS or self.characters > MAX_EXTRACTED:
+            raise Stopped("program_error", "called extract_answer on too much text")
+        return "", self.extract(text)
+
+
 class Helpers:
     """The parent's side of `ask_solver` and `extract_answer`, for one run."""
 
@@ -106,22 +120,22 @@ class Helpers:
         self.extract = extract
         self.limits = limits
         self.calls = 0
-        self.extractions = 0
-        self.extracted = 0
+        self.extractor = Extractor(extract)
 
     async def respond(self, request: Message) -> Response:
         if request.kind == "extract_answer":
-            self.extractions += 1
-            self.extracted += len(request.text)
-            if self.extractions > MAX_EXTRACTIONS or self.extracted > MAX_EXTRACTED:
-                raise Stopped("program_error", "called extract_answer on too much text")
-            return "", self.extract(request.text)
+            return self.extractor.respond(request.text)
         fields = {name: read_field(name, value) for name, value in request.values.items()}
         self.calls += 1
         if self.calls > self.limits.max_calls:
             raise Stopped("call_limit", f"called the solver more than {self.limits.max_calls} times")
         reply = await self.ask(request.text, **fields)
         return reply, self.extract(reply)
+
+
+def solver_text(prompt: str, system: str | None) -> str:
+    """All that the solver reads in one call."""
+    return f"{system}\n{prompt}" if system else prompt
 
 
 def read_field(name: str, value: Value) -> Any:

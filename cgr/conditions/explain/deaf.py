@@ -98,12 +98,9 @@ class DeafSolver:
         if not stand_in.menus.options:
             return self.draws.nth(count) if _restates(prompt, stand_in.menus.question) else ""
 
-        menu, check = stand_in.menus.read(prompt), stand_in.check(prompt)
-        if check and not check.about:
-            return self.draws.any_of([check.agree, check.deny], count)
-        if menu.others and not check:
-            return self.draws.any_of(list(menu.others), count)
-        offered = menu.offered or list(stand_in.menus.options)
+        if replies := stand_in.beside_the_item(prompt):
+            return self.draws.any_of(replies, count)
+        offered = stand_in.menus.read(prompt).offered or list(stand_in.menus.options)
         if self.in_words and self.manner.draws_in_words(prompt):
             option = self.draws.any_of([answer for answer in self.in_words if answer in offered] or offered, count)
         else:

@@ -2,10 +2,12 @@
 
 import _signal as signal  # type: ignore[import-not-found]
 import marshal
+import os
 import sys
 from typing import Any, NoReturn
 
 from . import channel, replay, running
+from .scripts import Card, Player, Script
 from .source import compile_source, explain, failure, new_module
 from .values import MAX_PRINTED, Printed, describe_fields, describe_return
 
@@ -43,23 +45,66 @@ class Helpers:
         return self.answers[text]
 
 
+class ScriptedHelpers(Helpers):
+    """For runs against scripts. The parent answers each new prompt with a card, and the scripts choose from it."""
+
+    def __init__(self, max_calls: int) -> None:
+        super().__init__([])
+        self.max_calls = max_calls
+        self.cards: dict[str | tuple[str, str], tuple[int, Card]] = {}
+        self.begin([])
+
+    def begin(self, script: Script) -> None:
+        self.player = Player(script)
+        self.asked: list[int] = []  # the cards, numbered as they came
+
+    def request(self, kind: str, text: str, fields: dict[str, tuple[str, str]]) -> Any:
+        if kind != "ask_solver" or not isinstance(text, str):
+            return super().request(kind, text, fields)
+        if len(self.asked) == self.max_calls:
+            os._exit(0)  # the parent runs the scripts again one by one, and keeps its own count
+        key = (text, repr(fields)) if fields else text
+        if key not in self.cards:
+            self.cards[key] = len(self.cards), super().request(kind, text, fields)
+        number, card = self.cards[key]
+        self.asked.append(number)
+        return self.player.respond(card)
+
+
 def run_scaffold(
-    timeout: float, seed: int, program: str, bytecode: str | None, question: str, options: Any, history: Any
+    timeout: float, seed: int, program: str, bytecode: str | None, question: str, options: Any, order: Any
 ) -> NoReturn:
-    """Run the program, and again each time that the parent sends another history."""
+    """Run the program, and again at each further order: a history for one run, or scripts for many."""
     signal.setitimer(signal.ITIMER_PROF, timeout)  # its signal ends the process, even inside a C function
     code = load(program, bytecode)
-    while True:
+
+    def run(helpers: Helpers) -> tuple[Any, ...]:
         replay.begin(seed)
         replay.clock.sleep_allowance = timeout
         sys.stdout = sys.stderr = Printed(MAX_PRINTED, flooded)
-        helpers = Helpers(history)
         names = new_module("scaffold")
         names.update(ask_solver=helpers.ask_solver, extract_answer=helpers.extract_answer)
-        channel.send(*call_solve(code, names, question, dict(options)))
-        history = channel.receive()
+        return call_solve(code, names, question, dict(options))
+
+    scripted = None
+    while True:
+        if isinstance(order, list):
+            channel.send(*run(Helpers(order)))
+        else:
+            scripted = scripted or ScriptedHelpers(order["max_calls"])
+            runs = []
+            for script in order["scripts"]:
+                scripted.begin(script)
+                runs.append((scripted.asked, run(scripted)))
+                forget_run()
+            channel.send("played", channel.encode(runs))
+        order = channel.receive()
         signal.setitimer(signal.ITIMER_PROF, timeout)
-        names.clear()
+        forget_run()
+
+
+def forget_run() -> None:
+    vars(sys.modules["scaffold"]).clear()
 
 
 def load(program: str, bytecode: str | None) -> Any:
