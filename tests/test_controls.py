@@ -88,6 +88,18 @@ def test_null_solvers_cost_nothing_and_the_matcher_finds_a_leak(control, write):
     assert not server.requests and set(chance["answer"]) == set("ABCD") and chance["correct"].mean() < 0.45
 
 
+@pytest.mark.parametrize("entry", ["{k}. {v}", "**{k}** - {v}", "[{k}] {v}.", "Option {k} = {v}", "{v} ({k})"])
+def test_null_solvers_keep_to_a_shortlist_in_any_style_of_menu(control, write, entry):
+    program = f"""def solve(question, options):
+    menu = "\\n".join(f"{entry}" for k, v in zip("XY", [options["D"], options["B"]]))
+    reply = ask_solver(f"{{question}}\\n{{menu}}\\nThink of green things.")
+    return {{"X": "D", "Y": "B"}}[reply[0]]
+"""
+    given = {"items": questions(20), "programs": write("short.py", program)}
+    assert set(control("null_random", lambda body: "A", **given)[1]["answer"]) == {"B", "D"}
+    assert set(control("null_matcher", lambda body: "A", **given)[1]["answer"]) == {"B"}
+
+
 def test_a_plan_is_followed_within_the_call_budget(control, serve):
     generator = serve(lambda body: "Plan:\n" + "".join(f"{n}. Consider part {n}.\n" for n in range(1, 9)))
     server, rows = control("plan", lambda body: "B", generator="g", generator_url=generator.url, max_calls=4)

@@ -16,7 +16,7 @@ from cgr.common.hashing import digest
 from cgr.conditions import BUILT_IN
 from cgr.study.outcomes import RULES, UNFINISHED, UNSCORED, WRONG
 
-BEHAVIOUR = {2: "4a5f0c9ea3143b226f24"}
+BEHAVIOUR = {2: "4a5f0c9ea3143b226f24", 3: "4a5f0c9ea3143b226f24"}
 """What each version of the rules does to the replies below. Add a line for a new version; never edit one."""
 
 OPENINGS = [

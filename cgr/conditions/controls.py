@@ -7,6 +7,7 @@ from typing import Any
 
 from cgr import prompts
 from cgr.conditions.examples import as_turns
+from cgr.conditions.menus import Menus
 from cgr.conditions.options import movable, reordered
 from cgr.conditions.paper import DIRECT, ask_directly, direct_template, scaffold_calls
 from cgr.conditions.unit import SANDBOX, Answer, Condition, Unit
@@ -79,9 +80,12 @@ async def hints_only(unit: Unit) -> Answer:
     """The scaffold's prompts pasted into one call, less the question, the options and the solver's own words."""
     unit.generated()
     calls = unit.transcript(await unit.result("assisted"))
+    menus = Menus(unit.item.question, unit.item.choices)
     lines: list[str] = []
     for number, call in enumerate(calls):
-        text = _without_menu(call.request["messages"][-1]["content"].replace(unit.item.question, "\n"), unit.item)
+        prompt = call.request["messages"][-1]["content"]
+        menu = menus.read(prompt)
+        text = menu.rest if menu.labels else menus.without_question(prompt)
         for earlier in calls[:number]:
             text = _without_echo(text, visible(earlier.reply.text).strip())
         lines += [line.strip() for line in _FORMAT_REQUEST.sub("", text).splitlines()]
@@ -133,24 +137,24 @@ async def generator_direct(unit: Unit) -> Answer:
 
 async def null_random(unit: Unit) -> Answer:
     """The real scaffold, with a solver that picks an option at random."""
-
-    chance = unit.random()
+    chance, menus = unit.random(), Menus(unit.item.question, unit.item.choices)
 
     def pick(prompt: str) -> str:
-        return chance.choice(list(_menu(prompt, unit.item).values()))
+        return chance.choice(list(_choices(menus, prompt).values()))
 
     return await unit.run(unit.program, pick)
 
 
 async def null_matcher(unit: Unit) -> Answer:
     """The real scaffold, with a solver that picks the option that overlaps most with the rest of the prompt."""
-
-    chance = unit.random()
+    chance, menus = unit.random(), Menus(unit.item.question, unit.item.choices)
 
     def pick(prompt: str) -> str:
-        rest, menu = _words(_without_menu(prompt, unit.item)), _menu(prompt, unit.item)
-        overlap = {text: len(_words(text) & rest) / (len(_words(text)) or 1) for text in menu}
-        return menu[chance.choice([text for text in menu if overlap[text] == max(overlap.values())])]
+        menu, replies = menus.read(prompt), _choices(menus, prompt)
+        rest = _words(f"{menus.question}\n{menu.rest}" if menu.has_question else menu.rest)
+        words = {option: _words(menus.options[option]) for option in replies}
+        overlap = {option: len(own & rest) / (len(own) or 1) for option, own in words.items()}
+        return replies[chance.choice([option for option in replies if overlap[option] == max(overlap.values())])]
 
     return await unit.run(unit.program, pick)
 
@@ -159,22 +163,11 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"\d+(?:\.\d+)?|[^\W\d]+", text.lower()))
 
 
-def _listing(text: str) -> str:
-    """An option behind its label, and not the start of a longer one."""
-    return rf"(?<!\S)\(?([A-Z]|\d\d?)[.):] +{re.escape(text.strip())}(?=[ \t]*$|[,;]? +\(?[A-Z\d][.):] )"
-
-
-def _menu(prompt: str, item: Item) -> dict[str, str]:
-    """The options that a prompt offers, or else all of them: text to the reply that chooses it."""
-    found = {text: re.search(_listing(text), prompt, re.M) for text in item.options}
-    labels = {text: match[1] for text, match in found.items() if match} or {v: k for k, v in item.choices.items()}
-    return {text: f"{label}. {text}" for text, label in labels.items()}
-
-
-def _without_menu(prompt: str, item: Item) -> str:
-    for text in item.options:
-        prompt = re.sub(_listing(text), "", prompt, count=1, flags=re.M)
-    return prompt
+def _choices(menus: Menus, prompt: str) -> dict[str, str]:
+    """The options that a prompt offers, or else all of them, each with the reply that chooses it."""
+    menu = menus.read(prompt)
+    offered = [option for option in menus.options if option in menu.offered or not menu.offered]
+    return {option: f"{menu.labels.get(option, option)}. {menus.options[option]}" for option in offered}
 
 
 def _no_calls(settings: Settings, item: Item) -> float:

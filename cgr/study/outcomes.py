@@ -1,6 +1,6 @@
 """How a unit can end, and the version of the rules that decide it."""
 
-RULES = 2
+RULES = 3
 """The version of all that turns replies into rows: the conditions' logic, the extractor, the grader and the outcomes.
 
 Raise it with any change that can alter a row. tests/test_versions.py fails until you do.
