@@ -31,6 +31,11 @@ _OTHER_OPTIONS = re.compile(
     re.I,
 )
 _TURN = re.compile(r"\b(?:but|however|wait|not (?:an option|listed|among|correct|right))\b", re.I)
+# "The likeliest fault if a pump starts to hum is the bearing" has its "if" from the question.
+_IF_IN_SUBJECT = re.compile(
+    r"(?!.*\b(?:answer|option|choice)\b)(?:most|least|\w+est|\w+(?: \w+)? that) [^,]* if(?: [^ ,]+){3,} "
+    r"(?:is|are) (?:the |an? |\w [.)] )?"
+)
 _ENGLISH = re.compile(r"\b(?:the|is|are|of|and|to|it|has|have)\b", re.I)
 # A sentence's main clause stands after its purpose or premise, and before its reason.
 _PREMISE = re.compile(r"(?:To|Since|Because|Given|Based on|As)\b[^,]*, (?=\D)")
@@ -147,6 +152,8 @@ def _asserted(sentence: str, options: Options) -> Reading | None:
     (key,) = keys
     option = plain(options[key]).lower()
     before, _, after = plain(sentence).lower().rpartition(option or "\0")
+    if sentence.lstrip().startswith("The ") and _IF_IN_SUBJECT.fullmatch(before):
+        before = before.replace(" if ", " ")
     # "The false statement is (A)" answers a negative question, so only doubt about the answer itself counts there.
     doubt_counts = not final_label or re.search(r"(?i)answer|think|sure|\bif|whe", sentence)
     if doubt_counts and DOUBT.search(f"{before} {after}"):
