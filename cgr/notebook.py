@@ -12,6 +12,7 @@ from cgr.settings import Settings
 RUN_PARAMETERS = Settings.__struct_fields__
 QUIET = {"progress_bar": False, "extra_arguments": ["--IPKernelApp.log_level=CRITICAL"]}
 """Options for `papermill.execute_notebook` that leave the terminal to the notebook's own words."""
+IN_STUDY = "CGR_IN_STUDY"  # the environment variable that study.ipynb sets for the notebooks that it runs
 _NAMES = ("solver", "generator", "label", "dataset", "output_dir")  # the endings of parameters that are always text
 
 
@@ -61,3 +62,11 @@ def say(text: object) -> None:
     print(text)
     if stream := terminal():
         print(f"\n{text}", file=stream, flush=True)
+
+
+def say_detail(text: object) -> None:
+    """Like `say`, but kept off the terminal when study.ipynb runs this notebook, since that sums up by itself."""
+    if IN_STUDY in os.environ:
+        print(text)
+    else:
+        say(text)

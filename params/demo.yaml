@@ -5,8 +5,9 @@ dataset: demo_science,demo_quantities,demo_signals
 max_tokens: 48
 runs:
   - conditions: direct,assisted,explain
-  # The same small model also writes scaffolds, live, for one item of each set. They are reported apart.
-  - limit: 1
+  # The same small model also writes scaffolds, live, for three items. They are reported apart.
+  - dataset: demo_science
+    limit: 3
     generator: smollm2-360m
     generator_prompt: params/small_generator.txt
     generator_max_tokens: 160

@@ -187,6 +187,10 @@ class Receipt:
         return results
 
     def __str__(self) -> str:
+        return f"{self.summary}\n{self.next_step}".strip()
+
+    @property
+    def summary(self) -> str:
         spent = f"{self.calls:,} calls, {self.tokens:,} tokens"
         if self.cost:
             spent += f", cost {self.cost:,.4g}"
@@ -196,13 +200,20 @@ class Receipt:
         paid = f"This run: {spent}" + (f"; {self.reused:,} more calls were reused." if self.reused else ".")
         if self.complete:
             state = f"All {self.units:,} units are done. {paid} {self.stopped}"
-            step = f"Next: papermill notebooks/audit.ipynb out.ipynb -p output_dir {shlex.quote(self.named)}"
-            if not any(solver for _, solver, _ in self.jobs):
-                step = "Next: run a solver into it, with the same generator."
-        else:
-            state = f"Incomplete: {self.unfinished:,} of {self.units:,} units are unfinished. {paid}"
-            step = self.stopped or f"Run the same command again to finish them. The cause of one: {self.error}"
-        return "\n".join([*self.notes, state.strip(), self._faults(), f"The study is in {self.named}. {step}"])
+            return "\n".join([*self.notes, state.strip(), self._faults()])
+        state = f"Incomplete: {self.unfinished:,} of {self.units:,} units are unfinished. {paid}"
+        remedy = self.stopped or f"Run the same command again to finish them. The cause of one: {self.error}"
+        return "\n".join([*self.notes, state, self._faults(), f"The study is in {self.named}. {remedy}"])
+
+    @property
+    def next_step(self) -> str:
+        """What to do after a run that is complete."""
+        if self.estimates is not None or not self.complete:
+            return ""
+        step = f"papermill notebooks/audit.ipynb out.ipynb -p output_dir {shlex.quote(self.named)}"
+        if not any(solver for _, solver, _ in self.jobs):
+            step = "run a solver into it, with the same generator."
+        return f"The study is in {self.named}. Next: {step}"
 
     def _faults(self) -> str:
         failed = self.failures.total()

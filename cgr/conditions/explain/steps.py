@@ -22,11 +22,11 @@ SCAFFOLD_PARTS = ("votes", "code", "letters", *TYPES)
 async def explain(unit: Unit) -> Answer:
     """Split this item's gain into its parts. The row's own answer repeats assisted's."""
     direct = await unit.result("direct")
-    assisted = await unit.result("assisted")
     item, program = unit.item, unit.generated().program
     menus = Menus(item.question, item.choices)
     unaided = Unaided(unit, menus)
-    pool = await unaided.pool(direct.answer)
+    pool = await unaided.pool(direct.answer)  # straight after direct, while the server still holds the question
+    assisted = await unit.result("assisted")
     reached = evenly(pool.answers)
     parts = {"format": minus(pool.forced, evenly([direct.answer])), "position": minus(reached, pool.forced)}
     unit.details |= {"forced_by": pool.forced_by, "menu_calls": 0, "call_types": ""}
