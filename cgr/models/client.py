@@ -135,7 +135,7 @@ class Client:
     async def _turn(self, request: dict[str, Any]) -> AsyncIterator[tuple[Server, dict[str, Any]]]:
         """Wait until the request may be sent. Gives the server, and the request with its slot on the engine."""
         if self._engine:
-            engine = await self._engine.server()
+            engine = await self._engine.server(request)
             async with engine.slots.slot_for(request) as slot, self._throttle:
                 yield engine, request | {"id_slot": slot}
         else:

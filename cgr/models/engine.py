@@ -15,12 +15,16 @@ from cgr.common.errors import CgrError
 from cgr.models.connection import Connection
 from cgr.models.faults import Fault
 from cgr.models.server import Server
-from cgr.models.slots import Slots
+from cgr.models.slots import Slots, prompt_text
 from cgr.models.spec import Model
 from cgr.settings import Settings
 from cgr.study.records import Reply
 
 MAX_STARTS = 4
+TUNING = {
+    "GOMP_SPINCOUNT": "5000",  # threads that spin for long collapse when another job shares the cores
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # the context is set up and read faster in huge pages
+}
 
 
 class EngineServer(Server):
@@ -60,16 +64,16 @@ class Engine:
         self._error = ""
         self._lock = asyncio.Lock()
 
-    async def server(self) -> EngineServer:
-        """An engine that has died is started again."""
+    async def server(self, request: dict[str, Any]) -> EngineServer:
+        """An engine that has died is started again. It is tuned for requests like the one that starts it."""
         async with self._lock:
             if not self._error and (self._process is None or self._process.returncode is not None):
-                await self._start()
+                await self._start(len(prompt_text(request)))
         if self._error:
             raise CgrError(f"The embedded engine cannot run {self._model.id}: {self._error}")
         return self._servers[-1]
 
-    async def _start(self) -> None:
+    async def _start(self, prompt_length: int) -> None:
         if len(self._servers) == MAX_STARTS:
             self._error = "it keeps dying, which is usually lack of memory. Free some and run this again."
             return
@@ -79,13 +83,17 @@ class Engine:
             stdin=asyncio.subprocess.PIPE,  # it exits when this closes, however we end
             stdout=asyncio.subprocess.PIPE,
             start_new_session=True,
-            # Threads that spin for long collapse when another job shares the cores.
-            env={"GOMP_SPINCOUNT": "5000", **os.environ},
+            env={**TUNING, **os.environ},
         )
         assert self._process.stdin and self._process.stdout
         key = os.urandom(24).hex()
-        under_dask = "distributed" in sys.modules
-        given = {"key": key, "thinking": self._model.thinking, "folder": self._folder, "under_dask": under_dask}
+        given = {
+            "key": key,
+            "thinking": self._model.thinking,
+            "folder": self._folder,
+            "under_dask": "distributed" in sys.modules,
+            "prompt_length": prompt_length,
+        }
         self._process.stdin.write(msgspec.json.encode(given) + b"\n")
         line = await self._process.stdout.readline()
         crashed = {"error": "llama.cpp stopped while loading it. Check the file and the free memory."}

@@ -16,6 +16,8 @@ from cgr.models.threads import thread_count
 from cgr.models.weights import ADVICE, fetch
 
 WINDOW = 16_384  # tokens, shared by the slots
+SHORT_PROMPT = 700  # characters
+SMALL_BATCH = 60  # tokens
 TODAY = datetime(2026, 1, 1)  # for chat templates that state the date: a prompt must not change overnight
 
 
@@ -33,7 +35,20 @@ def chat_template(file: Path) -> str:
     return re.sub(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""", lambda call: repr(TODAY.strftime(call[2])), template)
 
 
-def serve(file: Path, key: str, thinking: bool, folder: str, under_dask: bool) -> tuple[object, dict[str, str]]:
+def suits_small_batches(file: Path, threads: int, prompt_length: int) -> bool:
+    """From 64 tokens on, a CPU batch attends to the cells of every slot, which is waste where prompts are short.
+
+    Long prompts, many threads and a GPU are quicker with large batches, and 16-bit weights are more exact with them.
+    """
+    import xllamacpp
+
+    only_cpu = all(device["name"] == "CPU" for device in xllamacpp.get_device_info())
+    return only_cpu and threads <= 4 and prompt_length < SHORT_PROMPT and "F16" not in file.name.upper()
+
+
+def serve(
+    file: Path, key: str, thinking: bool, folder: str, under_dask: bool, prompt_length: int
+) -> tuple[object, dict[str, str]]:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -56,6 +71,8 @@ def serve(file: Path, key: str, thinking: bool, folder: str, under_dask: bool) -
     params.ui = False
     params.verbosity = 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = thread_count(under_dask)
+    if suits_small_batches(file, params.cpuparams.n_threads, prompt_length):
+        params.n_ubatch = SMALL_BATCH
     try:
         server = xllamacpp.Server(params)
     except RuntimeError:

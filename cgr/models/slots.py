@@ -59,7 +59,7 @@ class Slots:
 
     @asynccontextmanager
     async def slot_for(self, request: dict[str, Any]) -> AsyncIterator[int]:
-        turn = Turn(_text(request), request["max_tokens"] <= QUICK)
+        turn = Turn(prompt_text(request), request["max_tokens"] <= QUICK)
         try:
             slot = await self._wait(turn, first_in_line=False)
             if turn.read_first:
@@ -134,7 +134,7 @@ class Slots:
         turn.granted.set()
 
 
-def _text(request: dict[str, Any]) -> str:
+def prompt_text(request: dict[str, Any]) -> str:
     if "messages" not in request:
         return str(request["prompt"])
     template = " " * WORTH_SHARING  # stands for what the chat template puts before every conversation
