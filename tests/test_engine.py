@@ -97,7 +97,7 @@ def test_a_chat_template_gets_a_fixed_date_and_thinks_only_if_the_entry_says_so(
     (tmp_path / "dated.gguf").write_bytes(weights.replace(own, template.encode().ljust(len(own)), 1))
 
     async def prompt(client):
-        connection = (await client._engine.server()).connection
+        connection = (await client._engine.server({"prompt": ""})).connection
         return (await connection.look_up(connection.url.removesuffix("v1") + "apply-template", chat()))["prompt"]
 
     wanted = f"01 January 2026, 01 Jan 2026, {'think' if thinking else 'plain'}, Which?"

@@ -231,7 +231,7 @@ def _digest(paths: list[Path], items: list[Item]) -> str:
 def _origin(label: str, built_in: str | None, shape: str | None) -> dict[str, Any]:
     own = {"source": label, "revision": None, "licence": None, "redistributable": True, "pilot": False, "note": ""}
     if built_in in DEMOS:
-        return own | {"source": "cgr", "licence": "MIT", "note": "Model-written for this project."}
+        return own | {"source": "cgr", "licence": "MIT", "note": "The demo's items are model-written."}
     if shape is None:
         return own
     source = SOURCES[shape]

@@ -219,10 +219,12 @@ class Binding:
 
     def _refusal(self, role: Role, name: str, words: str) -> CgrError:
         parameter = "label" if role == "solver" else "generator_label"
+        own = role == "generator" and self.job.ready and self.job.ready.own
         return CgrError(
-            f"The {role} {name!r} is already in {self.study.path} with other settings: {words}. Nothing was changed, "
-            f"and all earlier work is kept. Use a new `{parameter}` or a new `output_dir` to keep both, or pass "
-            "`replace=True` to supersede the earlier results. Under either name, this study buys no request twice."
+            f"The {'scaffold' if own else role} {name!r} is already in {self.study.path} with other settings: "
+            f"{words}. Nothing was changed, and all earlier work is kept. Use a new `{parameter}` or a new "
+            "`output_dir` to keep both, or pass `replace=True` to supersede the earlier results. Under either name, "
+            "this study buys no request twice."
         )
 
     def _label(self, role: Role, name: str, model: Model | None) -> Label:
