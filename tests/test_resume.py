@@ -187,7 +187,7 @@ def test_changed_programs_or_model_are_refused_but_another_port_is_not(serve, ru
     with pytest.raises(cgr.CgrError, match="id was 'm' and is now 'n'"):
         run(serve(), "n", **given)
     write("p.py", program.replace('"A"', '"B"'))
-    with pytest.raises(cgr.CgrError, match="The generator 'p'"):
+    with pytest.raises(cgr.CgrError, match="The scaffold 'p'"):
         run(serve(), **given)
 
 
