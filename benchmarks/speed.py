@@ -129,10 +129,11 @@ def paper(b, units=20_498):
     b.python("rescore with another extractor", f"cgr.rescore({study!r}, lambda text, options: 'B')")
 
 
-def analysis(b):
+def analysis(b, units=20_498):
     """The paper's shape: six solvers share each program."""
     given = {"output_dir": b.fresh()}
-    b.python("(simulate 9 datasets x 6 solvers)", f"from benchmarks.simulated import simulate; simulate(**{given!r})")
+    code = f"from benchmarks.simulated import simulate; simulate(units={units}, **{given!r})"
+    b.python("(simulate 9 datasets x 6 solvers)", code)
     for name in ("audit.ipynb", "audit.ipynb, flags cached", "figures.ipynb"):
         b.papermill(name, f"notebooks/{name.split(',')[0]}", given)
     with sync_playwright() as tool:
@@ -146,6 +147,10 @@ def analysis(b):
 
 def tenfold(b):
     paper(b, 204_980)
+
+
+def tenfold_analysis(b):
+    analysis(b, 204_980)
 
 
 def session(b):
@@ -163,7 +168,7 @@ def session(b):
         print(f"{name + ', start and one cell':<48}{sorted(times)[3]:8.1f} ms (median of 7; first {times[0]:.0f} ms)")
 
 
-ROWS = [scaffolds, direct, latency, startup, interfaces, session, analysis, paper, tenfold]
+ROWS = [scaffolds, direct, latency, startup, interfaces, session, analysis, paper, tenfold, tenfold_analysis]
 
 if __name__ == "__main__":
     with serving() as url, tempfile.TemporaryDirectory() as folder:
