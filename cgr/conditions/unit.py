@@ -165,7 +165,7 @@ class Unit:
 
     def transcript(self, result: Finished) -> list[Call]:
         solver = self._runner.solver
-        calls = [call for key in result.keys if (call := solver.journal.get(key))]
+        calls = [call for call in solver.journal.get_all(result.keys) if call]
         if len(calls) < len(result.keys):
             raise UnitFailed("needs_rerun", f"a call of {result.condition} is missing from the journal")
         return [replace(call, reply=solver.reply_of(call)) for call in calls]

@@ -4,6 +4,7 @@ import re
 import warnings
 import zlib
 from base64 import b64encode
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
 from html import escape
@@ -132,7 +133,8 @@ def _page(traces: Traces, units: pd.DataFrame, **sections: Any) -> str:
 def _pack_traces(traces: Traces, units: pd.DataFrame) -> tuple[list[dict[str, Any]], list[str]]:
     """What the table needs to know of each item, with where its trace lies; and the traces, in compressed chunks."""
     items: list[dict[str, Any]] = []
-    chunks: list[str] = []
+    chunks: list[Future[str]] = []
+    packer = ThreadPoolExecutor(1)  # zlib works on another core meanwhile
     waiting: list[bytes] = []
     size = 0
     for trace in traces.of(units):
@@ -153,11 +155,12 @@ def _pack_traces(traces: Traces, units: pd.DataFrame) -> tuple[list[dict[str, An
         waiting.append(msgspec.json.encode(trace))
         size += len(waiting[-1])
         if size > CHUNK_BYTES:
-            chunks.append(_pack(b"[%b]" % b",".join(waiting)))
+            chunks.append(packer.submit(_pack, b"[%b]" % b",".join(waiting)))
             waiting = []
             size = 0
-    chunks.append(_pack(b"[%b]" % b",".join(waiting)))
-    return items, chunks
+    chunks.append(packer.submit(_pack, b"[%b]" % b",".join(waiting)))
+    packer.shutdown()
+    return items, [chunk.result() for chunk in chunks]
 
 
 def _index(traces: Traces, units: pd.DataFrame, items: list[dict[str, Any]]) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Stories:
         }
 
     def _work(self, record: Program) -> dict[str, Any]:
-        calls = [self._journal("generator", record.generator).get(key) for key in record.keys]
+        calls = self._journal("generator", record.generator).get_all(record.keys) if record.keys else []
         evidence = {}
         if record.kind == "program":
             evidence = self._evidence.get((self._dataset, record.item_id, record.generator, record.repeat), {})
@@ -89,7 +89,7 @@ class Stories:
         return place | {"conditions": conditions, "parts": parts}
 
     def _calls(self, row: Result, item: Item, read: Callable[[str, bool], Reading]) -> list[dict[str, Any] | None]:
-        calls = [self._journal("solver", row.solver).get(key) for key in row.keys]
+        calls = self._journal("solver", row.solver).get_all(row.keys)
         replies = [
             (key, call) for key, call in zip(row.keys, calls, strict=True) if call and "code" not in call.request
         ]
@@ -100,7 +100,10 @@ class Stories:
 
         readings = {}
         for key, call in replies:
-            if row.condition == "direct_shuffled":
+            reading: Reading
+            if row.condition in ("direct", "cot") and row.scorer == str(RULES) and row.rule and key == row.keys[-1]:
+                reading = row.answer, row.rule  # the run has read it already
+            elif row.condition == "direct_shuffled":
                 reading = self._scorer.extract(
                     call.reply.text, item.question, _as_asked(item, call), call.reply.cut_off
                 )

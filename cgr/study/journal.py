@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Self, TypeVar
 from zlib import crc32
@@ -169,13 +170,22 @@ class Journal:
         return key.encode() in self._places
 
     def get(self, key: str) -> Call | None:
-        place = self._places.get(key.encode())
-        if place is None:
-            return None
-        number, offset = divmod(place, _FILE_SPAN)
-        with self._files[number].open("rb") as file:
-            file.seek(offset)
-            return decode_call(file.readline())
+        return self.get_all([key])[0]
+
+    def get_all(self, keys: list[str]) -> list[Call | None]:
+        """None for each call that is not there. Opening a file costs more than reading a call, so that is done once."""
+        calls: list[Call | None] = []
+        places = [self._places.get(key.encode()) for key in keys]
+        for number, neighbours in groupby(places, lambda place: None if place is None else place // _FILE_SPAN):
+            if number is None:
+                calls += [None for _ in neighbours]
+                continue
+            with self._files[number].open("rb") as file:
+                for place in neighbours:
+                    assert place is not None
+                    file.seek(place % _FILE_SPAN)
+                    calls.append(decode_call(file.readline()))
+        return calls
 
     async def add(self, call: Call, log: Log) -> None:
         """Write a call down. It can be found once it is on the disk."""
