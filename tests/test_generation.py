@@ -94,6 +94,11 @@ def study(serve, run, write):
         ('def solve(question, options): return None, "purple", 1', "option id"),
         (GOOD.replace("extract_answer", "read"), "NameError"),
         ("def ask_solver(p): return 'A'\n" + GOOD, "must not be defined again"),
+        ("def solve(question, options):\n    return ask_solver(str(float(options['A']))), 'B', 1", "ValueError"),
+        (
+            "def solve(q, options):\n    said = extract_answer(ask_solver(q))\n    return said, said, 1",
+            "your own answer",
+        ),
     ],
 )
 def test_a_broken_program_is_sent_back_with_its_error(study, out, bad, told):

@@ -26,6 +26,7 @@ from cgr.runner.progress import work_through
 from cgr.runner.resources import Resources
 from cgr.runner.trial import stand_in_replies, try_once
 from cgr.study.inputs import program_inputs
+from cgr.study.outcomes import PROGRAM_FAILURES
 from cgr.study.records import Generated, Program, Reply
 
 ATTEMPTS = 3
@@ -185,12 +186,19 @@ class Generation:
         program = source.without_example(found)
         if lacking := executor.lacking(source.imports(program)):
             return Review(None, f"it imports {', '.join(lacking)}, and may import {MODULES[executor.name]}")
-        trial, _ = await try_once(self.job, self.resources, program, item, stand_in_replies(item)[0])
+        one_reply, another_reply, *_ = stand_in_replies(item)
+        trial, asked = await try_once(self.job, self.resources, program, item, one_reply)
         if trial.answer_only:
             return Review(None, source.THREE_VALUES)
-        # Any other failure may be the stand-in's doing.
+        # Any other failure after a call may be the stand-in's doing.
         if trial.outcome in ("invalid_program", "unsupported") or str(trial.error).startswith("NameError"):
             return Review(None, trial.error)
+        if trial.outcome in PROGRAM_FAILURES and not asked:  # no solver could get past this
+            return Review(program, trial.error)
+        if asked and trial.generator_answer:
+            again, _ = await try_once(self.job, self.resources, program, item, another_reply)
+            if again.generator_answer not in (trial.generator_answer, None):
+                return Review(program, "its genLLM_answer must be your own answer, and not follow the solver's replies")
         if settings.regenerate_hardcoded:
             from cgr.audit import inspect_program  # few runs need it, and all would wait for it
 
