@@ -46,6 +46,10 @@ def test_a_real_model_answers_and_a_dead_engine_is_started_again(out):
     assert "Q8_0" in cgr.Study(out).manifest.solvers[MODEL].served[0]["model"]
 
 
+def test_the_engine_is_given_all_the_time_that_a_reply_takes(out):
+    assert cgr.run(MODEL, conditions="direct", limit=1, max_tokens=8, request_timeout=0.001, output_dir=out).complete
+
+
 def test_a_model_runs_unrounded_and_gives_much_the_same_probabilities(out):
     given = {"conditions": "direct_logprob", "limit": 1, "output_dir": out}
     rows = [cgr.run(name, **given).results().iloc[0] for name in (MODEL, f"{MODEL}:F16")]

@@ -525,7 +525,8 @@ def test_a_compressed_reply_is_read_and_a_redirect_is_not_followed(serve):
 def test_a_server_that_never_answers_times_out(serve, ask):
     replies = iter([lambda: time.sleep(3) or "A"])
     server = serve(lambda body: next(replies, lambda: "B")())
-    assert ask(server, request_timeout=1).results()["answer"].tolist() == ["B"]
+    with pytest.warns(UserWarning, match="again from the start, after no reply within 1 s.*`request_timeout`"):
+        assert ask(server, request_timeout=1).results()["answer"].tolist() == ["B"]
 
 
 def test_the_key_is_sent_as_a_bearer_token(serve, monkeypatch):

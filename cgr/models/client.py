@@ -122,11 +122,13 @@ class Client:
                     return await self._ask(server, placed, limit)
                 except Fault as caught:
                     fault = caught
-                if fault.remedy == "slow_down":
+                if fault.remedy in ("slow_down", "timed_out"):
                     self._throttle.cut(sent_at)
             if fault.remedy == "filtered":
                 return Reply("", "filtered", prompt_tokens=0, completion_tokens=0)
             self._raise_if_hopeless(fault, server.connection.describe(fault), tries, began)
+            if fault.remedy == "timed_out":
+                warnings.warn(f"Asking {self.model.label} again from the start, after {fault}", stacklevel=1)
             backoff = min(15, 0.1 * 2 ** min(tries, 8)) * random.uniform(0.5, 1)
             await asyncio.sleep(max(fault.retry_after, backoff))
             tries += 1
@@ -181,7 +183,8 @@ class Client:
 
     def _server(self, url: str, key: str | None) -> Server:
         if url not in self._servers:
-            self._servers[url] = Server(Connection(url, key, self._settings, secrets_in(self.model.extra)))
+            connection = Connection(url, key, self._settings.request_timeout, secrets_in(self.model.extra))
+            self._servers[url] = Server(connection)
         return self._servers[url]
 
     def _least_busy(self) -> Server:

@@ -12,7 +12,6 @@ import msgspec
 from cgr.models.faults import Fault, classify
 from cgr.models.masking import mask, secrets_in
 from cgr.models.spec import OPENAI_HOST, public_url
-from cgr.settings import Settings
 
 LOOKUP_SECONDS = 5.0
 # `openai` makes a deep copy of its default for each option that is left out, at every call.
@@ -20,7 +19,7 @@ _OPTIONS: Any = {"headers": {}, "params": {}, "max_retries": 0, "timeout": None,
 
 
 class Connection:
-    def __init__(self, url: str, key: str | None, settings: Settings, secrets: Iterable[str]) -> None:
+    def __init__(self, url: str, key: str | None, timeout: float | None, secrets: Iterable[str]) -> None:
         import openai
 
         from cgr.models.transport import NoConnection, Transport
@@ -30,6 +29,7 @@ class Connection:
         self.host = parts.hostname
         self.reached = False  # whether anything has ever answered here
         self.dead_until = 0.0
+        self._timeout = timeout
         self._no_connection = NoConnection
         self._status_error = openai.APIStatusError
         query = dict(parse_qsl(parts.query))
@@ -55,7 +55,7 @@ class Connection:
             default_query=query or None,
             max_retries=0,
             timeout=None,
-            http_client=Transport(self.url, settings.request_timeout),
+            http_client=Transport(self.url, timeout),
         )
 
     async def post(self, url: str, body: dict[str, Any]) -> bytes:
@@ -69,6 +69,9 @@ class Connection:
             if not isinstance(error, self._no_connection):
                 self.reached = True
             self.dead_until = time.monotonic() + 5
+            if self._timeout and isinstance(error, TimeoutError):
+                advice = "If the server is only slow, raise `request_timeout` or lower `concurrency`."
+                raise Fault("timed_out", f"no reply within {self._timeout:g} s. {advice}") from None
             raise Fault("retry", f"no reply ({type(error).__name__}: {error})") from None
         self.reached = True
         return content

@@ -100,7 +100,8 @@ class Engine:
         self.facts = msgspec.json.decode(line) if line else crashed
         self._error = self.facts.pop("error", "")
         if not self._error:
-            connection = Connection(self.facts.pop("url"), key, self._settings, secrets=())
+            # On a CPU a long reply can take hours, and asking again would take as long.
+            connection = Connection(self.facts.pop("url"), key, timeout=None, secrets=())
             self._servers.append(EngineServer(connection, self._folder, self._settings.concurrency))
 
     async def stop(self) -> None:

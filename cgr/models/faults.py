@@ -9,6 +9,7 @@ from typing import Literal
 Remedy = Literal[
     "retry",
     "slow_down",  # retry, with fewer requests in flight
+    "timed_out",  # likewise, but only `retries` times: the server may be slow, or may hang
     "wait",  # retry for as long as a model may load
     "adjust",  # the request is at fault: change the field that the error names, if it names one
     "overflow",  # the prompt, alone or with the reply's limit, is longer than the model's context

@@ -22,7 +22,7 @@ class NoConnection(Exception):
 class Transport(httpx2.AsyncClient):
     """For the host of `url` alone. It follows no redirect, so a key goes nowhere else."""
 
-    def __init__(self, url: str, read_seconds: float) -> None:
+    def __init__(self, url: str, read_seconds: float | None) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._proxy = _proxy_for(url)
         self._parsed_urls: dict[str, httpx2.URL] = {}
