@@ -93,7 +93,8 @@ def study(serve, run, write):
         ("def solve(question, options):\n    x = 'A'\n    return x", "must return"),
         ('def solve(question, options): return None, "purple", 1', "option id"),
         (GOOD.replace("extract_answer", "read"), "NameError"),
-        ("def ask_solver(p): return 'A'\n" + GOOD, "must not be defined again"),
+        ("def ask_solver(part): return ask_solver(f'Is it {part}?')\n" + GOOD, "must not be defined again"),
+        ("def ask_solver(question, options): return 'A'\n" + GOOD, "must not be defined again"),
         ("def solve(question, options):\n    return ask_solver(str(float(options['A']))), 'B', 1", "ValueError"),
         (
             "def solve(q, options):\n    said = extract_answer(ask_solver(q))\n    return said, said, 1",
@@ -109,6 +110,23 @@ def test_a_broken_program_is_sent_back_with_its_error(study, out, bad, told):
     assert (record.program.strip(), record.calls, len(record.errors), len(record.keys)) == (GOOD.strip(), 2, 1, 2)
     assisted = cgr.load_results(out).query("condition == 'assisted'").iloc[0]
     assert assisted.correct and assisted.generator_calls == 2 and assisted.generator_tokens == record.tokens > 0
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "def ask_solver(prompt):\n    return 'A'  # a placeholder\n" + GOOD,
+        "def ask_solver(prompt):\r    return 'A'\r" + GOOD.replace("\n", "\r"),
+        GOOD + "def extract_answer(text: str) -> str | None:\n    return None\n\nprint(solve('?', {}))\n",
+        GOOD.replace("    return", "    def ask_solver(prompt):\n        return input(prompt)\n    return"),
+    ],
+)
+def test_a_generators_placeholders_for_the_helpers_cost_no_repair(study, out, written):
+    generator, go = study(lambda body: written)
+    assisted = go().results().query("condition == 'assisted'").iloc[0]
+    assert (assisted.answer, assisted.calls, len(generator.requests)) == ("B", 1, 1)
+    (record,) = cgr.Study(out).programs()
+    assert record.program.split() == GOOD.split()
 
 
 def test_after_three_attempts_the_item_is_an_invalid_program(study, out):

@@ -16,7 +16,7 @@ _DEFINITIONS = ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom | as
 
 def find_program(reply: str) -> str:
     """The last sound program in a reply; else the nearest to one."""
-    reply = reply.replace("\r\n", "\n")[-10 * MAX_SOURCE :]
+    reply = re.sub(r"\r\n?", "\n", reply)[-10 * MAX_SOURCE :]
     found = list(_candidates(visible(reply)))
     if THINK_TAG.search(reply):  # the tag may be part of the code, in a scaffold that strips it from replies
         found = [

@@ -124,6 +124,29 @@ def _is_example(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Call) and getattr(node.func, "id", "") == "solve" for node in ast.walk(statement))
 
 
+def without_placeholders(source: str) -> str:
+    """The source without its own stand-ins for the two helpers, such as an `ask_solver` that calls `input`.
+
+    Small generators write them, and write them again when told not to. Line numbers stay as they are.
+    """
+    lines = source.split("\n")
+    for parent in _nodes(parse(source)):
+        if not isinstance(parent, ast.Module | ast.FunctionDef):
+            continue
+        for node in parent.body:
+            if isinstance(node, ast.FunctionDef) and _is_placeholder(node):
+                for number in range(node.lineno - 1, node.end_lineno or node.lineno):
+                    lines[number] = ""
+    return "\n".join(lines)
+
+
+def _is_placeholder(function: ast.FunctionDef) -> bool:
+    """One that takes other arguments, or wraps a helper, means something else, and cannot just be left out."""
+    if function.name not in REQUESTS or function.decorator_list or len(function.args.args) != 1:
+        return False
+    return not any(isinstance(node, ast.Name) and node.id in REQUESTS for node in ast.walk(function))
+
+
 def imports(source: str) -> list[str]:
     """The modules that it cannot do without: those imported outside a `try`."""
     tree = parse(source)

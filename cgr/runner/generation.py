@@ -179,11 +179,12 @@ class Generation:
     async def _review_program(self, item: Item, reply: Reply) -> Review:
         settings, found = self.job.settings, find_program(reply.text)
         executor = self.resources.executor(settings.executor)
-        if broken := source.violation(found, three_values=True):
+        program = source.without_placeholders(found)
+        if broken := source.violation(program, three_values=True):
             return Review(None, f"{broken} (the reply was cut off at the token limit)" if reply.cut_off else broken)
         if reply.cut_off and reply.text.rstrip().endswith(found.rstrip()[-40:]):
             return Review(None, "it was cut off at the token limit")
-        program = source.without_example(found)
+        program = source.without_example(program)
         if lacking := executor.lacking(source.imports(program)):
             return Review(None, f"it imports {', '.join(lacking)}, and may import {MODULES[executor.name]}")
         one_reply, another_reply, *_ = stand_in_replies(item)
