@@ -232,3 +232,20 @@ def test_errors_on_real_replies_are_at_most_two_percent(shared):
 @pytest.mark.parametrize("reply", ["The answer is not A; it is B.", "The answer is not A, it's B"])
 def test_a_denial_may_lead_to_the_commitment(reply):
     assert extract_answer(reply, dict(zip("ABC", "xyz", strict=True))) == "B"
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("All four are birds. The one that does not fly is B. emu.", "B"),
+        ("Owls and larks have strong wings.\n\nThe bird that can't fly is B) emu, as it is not light enough.", "B"),
+        ("While the kiwi is not listed, the option that best fits the question is B. emu.", "B"),
+        ("Owls do not walk far. If the bird cannot fly, it is B. emu.", None),
+        ("Owls do not walk far. A tempting bird that does not fly is B. emu.", None),
+        ("Owls do not walk far. The bird that does not fly is B. emu or C. lark.", None),
+        ("Owls do not walk far. The bird that does not fly is B. emu, as I recall, but I cannot tell.", None),
+        ("The one that does not sing is A. owl, and the one that does not fly is B. emu.", None),
+    ],
+)
+def test_a_last_sentence_that_gives_label_and_text_answers_a_negative_question(reply, answer):
+    assert extract_answer(reply, {"A": "owl", "B": "emu", "C": "lark", "D": "gull"}) == answer

@@ -5,7 +5,7 @@ from collections import deque
 
 from cgr.extract.labels import LINE_LABEL, MAX_CUES, SENTENCE_END, Reading, claim_at, end_of
 from cgr.extract.languages import LANGUAGES
-from cgr.extract.option_text import NUMBER, Options, named_at, plain, texts_in
+from cgr.extract.option_text import NUMBER, Options, named_at, own_text_length, plain, texts_in
 
 FILLER = re.compile(
     r"(?:[\s:,*]{0,6}(?:therefore|thus|then|clearly|most likely|likely|probably|definitely|actually|indeed|simply"
@@ -25,6 +25,12 @@ _ENDS_IN_LABEL = re.compile(
     r"(?:\b(?i:is|be|it's|therefore|thus|hence|so|yes|as(?= \()),?|:) [(*$]{0,3}([A-Z])[)*$.]{0,4}$"
 )
 _BOLD_LABEL = re.compile(r" (?:is|are|be):?\s{1,2}(?:option )?(?=\*\*(?:[Oo]ption )?\(?[A-Z][.):*])")
+_LABEL_AFTER_IS = re.compile(r" (?:is|are|be):? (?:[Oo]ption )?\(?([A-Z])[.):] ")
+_NOT_AN_ANSWER = re.compile(
+    r"\b(?:if|whether|unless|either|think|sure|say|another|other|first|next|wrong|incorrect|tempting|eliminat\w+"
+    r"|exclud\w+|rul\w+ out|might|may|could)\b",
+    re.I,
+)
 _OTHER_OPTIONS = re.compile(
     r"\n[\W\d]{0,8}(?:(?:here(?:'s| is) )?why (?:not )?(?:the )?other|(?:the )?(?:other|incorrect|wrong) "
     r"(?:options|choices|answers))",
@@ -50,6 +56,7 @@ def conclusion(text: str, options: Options) -> Reading:
     reading = _last_sentence(text, options)
     if not (reading and reading.rule.endswith("_label")):
         reading = _in_bold(text, options) or reading or _answer_then_explanation(text, options)
+    reading = reading or _closes_with_menu_line(text, options)
     if not reading or (reading.rule == "sentence_text" and _may_be_misread(text, reading, options)):
         return Reading(None, "no_commitment")
     return reading
@@ -78,6 +85,24 @@ def _last_sentence(text: str, options: Options) -> Reading | None:
         return None
     last = SENTENCE_END.split(tail)[-1]
     return _asserted(last, options) or _main_clause(last, options)
+
+
+def _closes_with_menu_line(text: str, options: Options) -> Reading | None:
+    """A last sentence that asserts an option by label and text: "The one that cannot fly is B. emu, as ..."."""
+    line = text[-800:].rpartition("\n")[2]
+    labels = list(_LABEL_AFTER_IS.finditer(line))
+    if not _is_finished(text) or len({label[1] for label in labels}) != 1:
+        return None
+    label = labels[-1]
+    length = own_text_length(line, label.end(), options.get(label[1], ""))
+    subject = SENTENCE_END.split(line[: label.start()])[-1]
+    rest = line[label.end() + length :].rstrip(".!")
+    only_a_reason_follows = not rest or (_REASON_CLAUSE.match(rest) and not SENTENCE_END.search(rest))
+    if not length or not only_a_reason_follows or _TURN.search(rest):
+        return None
+    if re.match(r"\W*(?:If|Unless|Suppose)\b", subject) or _NOT_AN_ANSWER.search(subject.rpartition(", ")[2]):
+        return None
+    return Reading(label[1], "sentence_label")
 
 
 def _main_clause(sentence: str, options: Options) -> Reading | None:
