@@ -240,6 +240,15 @@ def test_a_denial_may_lead_to_the_commitment(reply):
         ("All four are birds. The one that does not fly is B. emu.", "B"),
         ("Owls and larks have strong wings.\n\nThe bird that can't fly is B) emu, as it is not light enough.", "B"),
         ("While the kiwi is not listed, the option that best fits the question is B. emu.", "B"),
+        ("Owls have wings. So, the bird that does not fly is B. Emu.", "B"),
+        ("Owls have wings. Therefore, the bird that does not fly is the emu.", "B"),
+        ("Owls have wings.\n\nGiven this, the bird that is not able to fly is the emu (Option B).", "B"),
+        ("Owls fly and larks do not walk.\n\nCorrect option: B. emu", "B"),
+        ("Owls fly and larks do not walk.\n**Best choice:** B", "B"),
+        ("Owls have wings. The bird that does not fly is the emu (C).", None),
+        ("Owls have wings. The option that is not correct is the emu.", None),
+        ("Owls have wings. The bird that does not fly is not the emu.", None),
+        ("Owls fly and larks do not walk.\nIncorrect option: B. emu, which does not fit", None),
         ("Owls do not walk far. If the bird cannot fly, it is B. emu.", None),
         ("Owls do not walk far. A tempting bird that does not fly is B. emu.", None),
         ("Owls do not walk far. The bird that does not fly is B. emu or C. lark.", None),
@@ -247,5 +256,5 @@ def test_a_denial_may_lead_to_the_commitment(reply):
         ("The one that does not sing is A. owl, and the one that does not fly is B. emu.", None),
     ],
 )
-def test_a_last_sentence_that_gives_label_and_text_answers_a_negative_question(reply, answer):
+def test_a_denial_that_comes_from_the_question_is_no_doubt(reply, answer):
     assert extract_answer(reply, {"A": "owl", "B": "emu", "C": "lark", "D": "gull"}) == answer

@@ -23,7 +23,7 @@ _VERB = r"(?:is|are|was|(?:would|should|must|will|(?:seems|appears|has) to) be)\
 _IS = rf"(?:{_ASIDE}[ *]{{1,3}}{_VERB}|[ *\"']{{0,3}}[:=]| [-–—] )"
 _CUE = re.compile(
     rf"answer(?:s?[ _](?:choice|option|letter))?(?:{_IS}|s are|'s|>|\]|\**(?=\n))|boxed ?(?=\{{)"
-    rf"| (?:correct|right|best|closest|final|my) (?:option|choice|letter|statement|one|response|value|match){_IS}"
+    rf"|[ \n*](?:correct|right|best|closest|final|my) (?:option|choice|letter|statement|one|response|value|match){_IS}"
     rf"|closest(?:{_IS}| to(?= \(\w\)| option))|choice[\"']:|option[\"']:|letter[\"']:|\ncorrect:"
     r"| (?:i|we)(?:'d|'ll|'m| would| will)? (?:choose|pick|select|go(?:ing)? with|say|think|believe)\b"
     r"| (?:actually|wait|no|think|believe),? it(?:'s| is| must be| should be)\b"

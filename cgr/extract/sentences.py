@@ -28,8 +28,13 @@ _BOLD_LABEL = re.compile(r" (?:is|are|be):?\s{1,2}(?:option )?(?=\*\*(?:[Oo]ptio
 _LABEL_AFTER_IS = re.compile(r" (?:is|are|be):? (?:[Oo]ption )?\(?([A-Z])[.):] ")
 _NOT_AN_ANSWER = re.compile(
     r"\b(?:if|whether|unless|either|think|sure|say|another|other|first|next|wrong|incorrect|tempting|eliminat\w+"
-    r"|exclud\w+|rul\w+ out|might|may|could)\b",
+    r"|exclud\w+|rul\w+ out|might|may|could|not (?:correct|right|the answer))\b",
     re.I,
+)
+# "So the bird that cannot fly is the emu (B)" has its "cannot" from the question.
+_NEGATIVE_SUBJECT = re.compile(
+    r"(?:[^,]{1,40}, )?(?P<subject>[Tt]he (?:\w+ ){1,3}(?:that|which) (?:(?:is|are|does|do) ?n[o']t|cannot) [^,]+) "
+    r"(?:is|are) (?P<named>[^,]+?)(?: \((?:[Oo]ption )?(?P<label>[A-Z])\))?\."
 )
 _OTHER_OPTIONS = re.compile(
     r"\n[\W\d]{0,8}(?:(?:here(?:'s| is) )?why (?:not )?(?:the )?other|(?:the )?(?:other|incorrect|wrong) "
@@ -56,7 +61,7 @@ def conclusion(text: str, options: Options) -> Reading:
     reading = _last_sentence(text, options)
     if not (reading and reading.rule.endswith("_label")):
         reading = _in_bold(text, options) or reading or _answer_then_explanation(text, options)
-    reading = reading or _closes_with_menu_line(text, options)
+    reading = reading or _closes_with_menu_line(text, options) or _answers_negative_question(text, options)
     if not reading or (reading.rule == "sentence_text" and _may_be_misread(text, reading, options)):
         return Reading(None, "no_commitment")
     return reading
@@ -94,7 +99,7 @@ def _closes_with_menu_line(text: str, options: Options) -> Reading | None:
     if not _is_finished(text) or len({label[1] for label in labels}) != 1:
         return None
     label = labels[-1]
-    length = own_text_length(line, label.end(), options.get(label[1], ""))
+    length = own_text_length(line.lower(), label.end(), options.get(label[1], "").lower())
     subject = SENTENCE_END.split(line[: label.start()])[-1]
     rest = line[label.end() + length :].rstrip(".!")
     only_a_reason_follows = not rest or (_REASON_CLAUSE.match(rest) and not SENTENCE_END.search(rest))
@@ -103,6 +108,17 @@ def _closes_with_menu_line(text: str, options: Options) -> Reading | None:
     if re.match(r"\W*(?:If|Unless|Suppose)\b", subject) or _NOT_AN_ANSWER.search(subject.rpartition(", ")[2]):
         return None
     return Reading(label[1], "sentence_label")
+
+
+def _answers_negative_question(text: str, options: Options) -> Reading | None:
+    sentence = SENTENCE_END.split(text[-800:])[-1].strip()
+    found = _NEGATIVE_SUBJECT.fullmatch(sentence)
+    if not found or _NOT_AN_ANSWER.search(sentence, 0, found.end("subject")) or _TURN.search(found["named"]):
+        return None
+    key = named_at(found["named"], 0, options)
+    if not key or found["label"] not in (None, key):
+        return None
+    return Reading(key, "sentence_label" if found["label"] else "sentence_text")
 
 
 def _main_clause(sentence: str, options: Options) -> Reading | None:
