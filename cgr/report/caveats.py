@@ -77,7 +77,7 @@ def _failed_programs(scored: pd.DataFrame) -> Iterator[Caveat]:
 def _small_votes(scored: pd.DataFrame) -> Iterator[Caveat]:
     small, votes = small_votes(scored)
     if small:
-        text = f"{small:,} of {votes:,} votes had only one or two samples, which is no real vote."
+        text = f"The majority vote is a weak rival: {small:,} of {votes:,} votes had only one or two samples."
         yield Caveat(40 * small / votes, text)
 
 

@@ -305,7 +305,8 @@ def _gain_table(by_solver: list[_SolverGain], names: Names) -> pd.DataFrame:
             "gain": _difference(one.gain),
         }
         if one.closest_rival:
-            row |= {"closest rival": one.closest_rival.second, "lead over it": _difference(one.closest_rival)}
+            row["closest rival"] = names[one.closest_rival.second]
+            row["lead over it"] = _difference(one.closest_rival)
         rows.append(row)
     return pd.DataFrame(rows).fillna("-")
 

@@ -7,3 +7,5 @@ demo_signals: Demo signals
 items_openbookqa: OpenBookQA
 items_failuresensoriq: FailureSensorIQ
 items_mmlu_pro: MMLU-Pro
+smollm3-3b: SmolLM3-3B
+cot_then_letter: Reasoning, then letter
