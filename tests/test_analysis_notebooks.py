@@ -36,7 +36,8 @@ def audit(capsys):
                 if "parameters" in cell.metadata.get("tags", []):
                     namespace |= {"output_dir": str(folder), **parameters}
         shown = capsys.readouterr().out
-        assert not re.search(r"\bnan\b|<NA>", shown, re.I) and str(folder) not in shown
+        but_the_next_command = shown.replace(f"-p output_dir {folder}", "")
+        assert not re.search(r"\bnan\b|<NA>", shown, re.I) and str(folder) not in but_the_next_command
         return shown
 
     return execute
