@@ -31,6 +31,7 @@ _NOT_AN_ANSWER = re.compile(
     r"|exclud\w+|rul\w+ out|might|may|could|not (?:correct|right|the answer))\b",
     re.I,
 )
+_TAKEN_BACK = re.compile(r"\b(?:wait|actually|second thought|tempting|(?:wrong|incorrect) (?:answer|option))\b", re.I)
 # "So the bird that cannot fly is the emu (B)" has its "cannot" from the question.
 _NEGATIVE_SUBJECT = re.compile(
     r"(?:[^,]{1,40}, )?(?P<subject>[Tt]he (?:\w+ ){1,3}(?:that|which) (?:(?:is|are|does|do) ?n[o']t|cannot) [^,]+) "
@@ -61,7 +62,8 @@ def conclusion(text: str, options: Options) -> Reading:
     reading = _last_sentence(text, options)
     if not (reading and reading.rule.endswith("_label")):
         reading = _in_bold(text, options) or reading or _answer_then_explanation(text, options)
-    reading = reading or _closes_with_menu_line(text, options) or _answers_negative_question(text, options)
+    for last_resort in (_closes_with_menu_line, _justifies_menu_line, _answers_negative_question):
+        reading = reading or last_resort(text, options)
     if not reading or (reading.rule == "sentence_text" and _may_be_misread(text, reading, options)):
         return Reading(None, "no_commitment")
     return reading
@@ -108,6 +110,17 @@ def _closes_with_menu_line(text: str, options: Options) -> Reading | None:
     if re.match(r"\W*(?:If|Unless|Suppose)\b", subject) or _NOT_AN_ANSWER.search(subject.rpartition(", ")[2]):
         return None
     return Reading(label[1], "sentence_label")
+
+
+def _justifies_menu_line(text: str, options: Options) -> Reading | None:
+    """A first sentence that asserts an option by label and text, before "This is because"."""
+    label = _LABEL_AFTER_IS.search(text, 0, 500)
+    if not label or SENTENCE_END.search(text, 0, label.start()) or _TAKEN_BACK.search(text):
+        return None
+    length = own_text_length(text.lower(), label.end(), options.get(label[1], "").lower())
+    if not length or not text.startswith(". This is because ", label.end() + length):
+        return None
+    return Reading(label[1], "sentence_label") if set(_LABEL_AFTER_IS.findall(text)) == {label[1]} else None
 
 
 def _answers_negative_question(text: str, options: Options) -> Reading | None:
