@@ -10,7 +10,7 @@ runs:
       - solver: smollm2-360m
         conditions: direct,direct_logprob,assisted,explain,null_random,null_matcher,cot,self_consistency,params/cot_then_letter.py:cot_then_letter
       - solver: smollm2-1.7b
-        conditions: direct,direct_logprob,assisted,explain,null_random,null_matcher
+        conditions: direct,direct_logprob,assisted,explain,null_random,null_matcher,cot,params/cot_then_letter.py:cot_then_letter
       - &smollm3
         solver: smollm3-3b
         conditions: direct,direct_logprob,assisted,explain,null_random,null_matcher,cot
