@@ -3,7 +3,7 @@
 import ast
 import symtable
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from cgr.executor.scaffold import REQUESTS
@@ -110,11 +110,16 @@ def without_example(source: str) -> str:
     first = next((place for place, node in enumerate(statements) if _is_example(node)), None)
     if first is None:
         return source
+    return _blanked(source, statements[first:]).rstrip() + "\n"
+
+
+def _blanked(source: str, statements: Iterable[ast.stmt]) -> str:
+    """The source with blank lines in place of these statements, so that line numbers stay as they are."""
     lines = source.split("\n")
-    for node in statements[first:]:
+    for node in statements:
         for number in range(node.lineno - 1, node.end_lineno or node.lineno):
             lines[number] = ""
-    return "\n".join(lines).rstrip() + "\n"
+    return "\n".join(lines)
 
 
 def _is_example(statement: ast.stmt) -> bool:
@@ -127,21 +132,15 @@ def _is_example(statement: ast.stmt) -> bool:
 def without_placeholders(source: str) -> str:
     """The source without its own stand-ins for the two helpers, such as an `ask_solver` that calls `input`.
 
-    Small generators write them, and write them again when told not to. Line numbers stay as they are.
+    Small generators write them, and write them again when told not to.
     """
-    lines = source.split("\n")
-    for parent in _nodes(parse(source)):
-        if not isinstance(parent, ast.Module | ast.FunctionDef):
-            continue
-        for node in parent.body:
-            if isinstance(node, ast.FunctionDef) and _is_placeholder(node):
-                for number in range(node.lineno - 1, node.end_lineno or node.lineno):
-                    lines[number] = ""
-    return "\n".join(lines)
+    scopes = [node for node in _nodes(parse(source)) if isinstance(node, ast.Module | ast.FunctionDef)]
+    functions = [node for scope in scopes for node in scope.body if isinstance(node, ast.FunctionDef)]
+    return _blanked(source, [function for function in functions if _is_placeholder(function)])
 
 
 def _is_placeholder(function: ast.FunctionDef) -> bool:
-    """One that takes other arguments, or wraps a helper, means something else, and cannot just be left out."""
+    """A function with a helper's name and one argument. If it calls a helper it does real work, and must stay."""
     if function.name not in REQUESTS or function.decorator_list or len(function.args.args) != 1:
         return False
     return not any(isinstance(node, ast.Name) and node.id in REQUESTS for node in ast.walk(function))

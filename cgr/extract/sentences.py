@@ -62,8 +62,12 @@ def conclusion(text: str, options: Options) -> Reading:
     reading = _last_sentence(text, options)
     if not (reading and reading.rule.endswith("_label")):
         reading = _in_bold(text, options) or reading or _answer_then_explanation(text, options)
-    for last_resort in (_closes_with_menu_line, _justifies_menu_line, _answers_negative_question):
-        reading = reading or last_resort(text, options)
+    reading = (
+        reading
+        or _closes_with_label_and_text(text, options)
+        or _opens_with_label_and_text(text, options)
+        or _answers_negative_question(text, options)
+    )
     if not reading or (reading.rule == "sentence_text" and _may_be_misread(text, reading, options)):
         return Reading(None, "no_commitment")
     return reading
@@ -94,36 +98,46 @@ def _last_sentence(text: str, options: Options) -> Reading | None:
     return _asserted(last, options) or _main_clause(last, options)
 
 
-def _closes_with_menu_line(text: str, options: Options) -> Reading | None:
+def _after_option_text(label: re.Match[str], options: Options) -> str | None:
+    """What follows the label and its option's text, in any letter case. None if the label lacks that text."""
+    text = label.string
+    length = own_text_length(text.lower(), label.end(), options.get(label[1], "").lower())
+    return text[label.end() + length :] if length else None
+
+
+def _closes_with_label_and_text(text: str, options: Options) -> Reading | None:
     """A last sentence that asserts an option by label and text: "The one that cannot fly is B. emu, as ..."."""
     line = text[-800:].rpartition("\n")[2]
     labels = list(_LABEL_AFTER_IS.finditer(line))
     if not _is_finished(text) or len({label[1] for label in labels}) != 1:
         return None
     label = labels[-1]
-    length = own_text_length(line.lower(), label.end(), options.get(label[1], "").lower())
-    subject = SENTENCE_END.split(line[: label.start()])[-1]
-    rest = line[label.end() + length :].rstrip(".!")
-    only_a_reason_follows = not rest or (_REASON_CLAUSE.match(rest) and not SENTENCE_END.search(rest))
-    if not length or not only_a_reason_follows or _TURN.search(rest):
+    rest = _after_option_text(label, options)
+    if rest is None:
         return None
+    rest = rest.rstrip(".!")
+    only_a_reason_follows = not rest or (_REASON_CLAUSE.match(rest) and not SENTENCE_END.search(rest))
+    if not only_a_reason_follows or _TURN.search(rest):
+        return None
+    subject = SENTENCE_END.split(line[: label.start()])[-1]
     if re.match(r"\W*(?:If|Unless|Suppose)\b", subject) or _NOT_AN_ANSWER.search(subject.rpartition(", ")[2]):
         return None
     return Reading(label[1], "sentence_label")
 
 
-def _justifies_menu_line(text: str, options: Options) -> Reading | None:
+def _opens_with_label_and_text(text: str, options: Options) -> Reading | None:
     """A first sentence that asserts an option by label and text, before "This is because"."""
     label = _LABEL_AFTER_IS.search(text, 0, 500)
     if not label or SENTENCE_END.search(text, 0, label.start()) or _TAKEN_BACK.search(text):
         return None
-    length = own_text_length(text.lower(), label.end(), options.get(label[1], "").lower())
-    if not length or not text.startswith(". This is because ", label.end() + length):
+    rest = _after_option_text(label, options)
+    if rest is None or not rest.startswith(". This is because "):
         return None
     return Reading(label[1], "sentence_label") if set(_LABEL_AFTER_IS.findall(text)) == {label[1]} else None
 
 
 def _answers_negative_question(text: str, options: Options) -> Reading | None:
+    """A last sentence whose subject repeats the question's "not", and which ends in an option's text."""
     sentence = SENTENCE_END.split(text[-800:])[-1].strip()
     found = _NEGATIVE_SUBJECT.fullmatch(sentence)
     if not found or _NOT_AN_ANSWER.search(sentence, 0, found.end("subject")) or _TURN.search(found["named"]):
